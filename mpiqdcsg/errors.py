@@ -1,0 +1,29 @@
+"""The errors that users see: one message each, and an exit status."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class Error(Exception):
+    """A failure that is reported as a message, with no traceback."""
+
+    status = 1
+
+
+class InputError(Error, ValueError):
+    """An option, a file or an argument is wrong. The message says which, and what to do."""
+
+    status = 2
+
+
+class RunError(Error, RuntimeError):
+    """The input was sound, but the run gave no result that can be trusted."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
+    """The error for a name that is not among the choices, with the nearest one suggested."""
+    names = list(choices)
+    near = difflib.get_close_matches(name, names, n=1)
+    hint = f" Did you mean {near[0]!r}?" if near else ""
+    listing = f" Choose from: {', '.join(names)}." if 0 < len(names) <= 20 else ""
+    return InputError(f"unknown {kind} {name!r}.{hint}{listing}")

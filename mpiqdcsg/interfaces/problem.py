@@ -1,0 +1,99 @@
+"""The local objectives fᵢ of the agents that one rank holds."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mpiqdcsg.interfaces.arrays import SLICE, Array
+from mpiqdcsg.interfaces.team import Block
+
+
+@dataclass(frozen=True)
+class Columns:
+    """O(d) statistics of a linear model's features, as the objective sees them.
+
+    x is `outputs` runs of numbers, each one weight a feature and then an intercept.
+    """
+
+    means: Array
+    variances: Array
+    outputs: int
+    curvature: float
+    """A bound on the loss's second derivative: 1 for squared loss, ¼ for logistic."""
+    l2: float
+    local_means: Array
+    """For each of this rank's agents, the mean of each feature over its own rows."""
+    local_squares: Array
+    """Likewise, the mean of each feature's square."""
+    local_shares: Array
+    """For each of this rank's agents, N·(its rows)/(all rows)."""
+
+
+class Problem(ABC):
+    """f = (1/N) Σ fᵢ + Σⱼ l1ⱼ|xⱼ|. Each X is float64, C-ordered, with a row for each agent here.
+
+    A returned gradient may be a buffer that the next call of either gradient overwrites.
+    """
+
+    dim: int
+    mu: float = 0.0
+    """A proven lower bound on f's strong convexity, or 0."""
+    sampled: bool = False
+    """Whether `gradient` is random."""
+    shared_minimiser: bool = False
+    """The paper's Assumption 4: x* minimises every fᵢ."""
+    l1: Array | None = None
+    """The L1 penalty on each coordinate. Gradients and values leave it out."""
+    columns: Columns | None = None
+
+    @abstractmethod
+    def exact_gradient(self, X: Array) -> Array:
+        """∇fᵢ at each row of X."""
+
+    def gradient(self, X: Array, k: int) -> Array:
+        """What the agents see in step k: ∇fᵢ, or an unbiased sample keyed by seed, agent and k."""
+        return self.exact_gradient(X)
+
+    def gradient_slices(self, X: Array, k: int) -> Iterable[Array]:
+        """One agent's `gradient` in slices of SLICE columns. The caller may overwrite each slice
+        of X once it has that slice's gradient, so only a separable problem can work lazily."""
+        G = self.gradient(X, k)
+        return (G[:, first : first + SLICE] for first in range(0, self.dim, SLICE))
+
+    def value(self, X: Array) -> Array | None:
+        """fᵢ at each row of X, if known."""
+        return None
+
+    @abstractmethod
+    def smoothness(self) -> Array:
+        """For each agent, Lᵢ: a bound on, or else an estimate of, its gradient's Lipschitz constant."""
+
+    def optimum(self) -> Array | None:
+        """x*, where it is known or cheap. It is for the monitor, and never feeds an update."""
+        return None
+
+    def to_user(self, X: Array) -> Array:
+        """Rows of X in the data's own units."""
+        return X
+
+    def from_user(self, X: Array) -> Array:
+        """The inverse of `to_user`."""
+        return X
+
+    def fingerprints(self) -> list[str]:
+        """A hash of each agent's data here, by which a resumed run notices a change."""
+        return []
+
+    def describe(self) -> dict[str, Any]:
+        """Facts for the summary (JSON values, the same on all ranks): resolved settings under
+        their own names, and `notes`, a list of sentences to show to the user."""
+        return {}
+
+    def conclude(self, block: Block, X: Array, mean: Array, folder: Path) -> dict[str, Any]:
+        """Collective, after a good run: score the answer, and let rank 0 write files in `folder`.
+
+        X holds the agents' answers and `mean` their mean. Returns facts for the summary.
+        """
+        return {}

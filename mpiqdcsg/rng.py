@@ -1,0 +1,74 @@
+"""Counter-based random numbers, keyed by seed, purpose, agent, round and coordinate.
+
+There is no generator state, so nothing depends on the layout and a checkpoint has none to save:
+
+    noise = rng.key(seed, "noise")
+    rng.uniform(rng.stream(noise, agent, k), j)  # in a kernel
+"""
+
+import hashlib
+import math
+
+import numpy as np
+
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.jit import kernel
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+
+
+def key(seed: int, purpose: str) -> int:
+    """The key of one use of randomness in one run."""
+    digest = hashlib.blake2b(f"{seed}/{purpose}".encode(), digest_size=8).digest()
+    return int.from_bytes(digest) >> 1
+
+
+def generator(key: int, agent: int = 0, k: int = 0) -> "np.random.Generator":
+    """A NumPy generator of its own for this key, agent and round, for use outside kernels."""
+    return np.random.default_rng([key, agent, k])
+
+
+@kernel
+def word(stream: int, j: int) -> np.uint64:
+    """Word j of a stream: 64 random bits, by Steele, Lea and Flood's SplitMix64."""
+    z = np.uint64(stream) + np.uint64(j + 1) * _GOLDEN
+    z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return z ^ (z >> np.uint64(31))
+
+
+@kernel
+def stream(key: int, agent: int, k: int) -> int:
+    """The stream of one agent, or link, in round k."""
+    return np.int64(word(word(key, agent), k))  # type: ignore[arg-type,return-value]
+
+
+@kernel
+def uniform(stream: int, j: int) -> float:
+    """Number j of a stream, uniform on [0, 1) in steps of 2⁻⁵²."""
+    # Random bits under the exponent of 1.0: every vector unit can do that, unlike a conversion.
+    one_to_two = np.uint64(word(stream, j) >> np.uint64(12) | np.uint64(0x3FF << 52))
+    return one_to_two.view(np.float64) - 1.0
+
+
+@kernel
+def below(stream: int, j: int, count: int) -> int:
+    """Number j of a stream, uniform on 0 … count − 1."""
+    return int(uniform(stream, j) * count)
+
+
+@kernel
+def fill_uniform(stream: int, out: Array) -> None:
+    for j in range(out.size):
+        out[j] = uniform(stream, j)
+
+
+@kernel
+def fill_normal(stream: int, first: int, out: Array) -> None:
+    """Standard normal numbers `first`, `first` + 1, … of a stream (Box-Muller); `first` is even."""
+    for j in range(0, out.size, 2):
+        radius = math.sqrt(-2.0 * math.log(1.0 - uniform(stream, first + j)))
+        angle = 2.0 * math.pi * uniform(stream, first + j + 1)
+        out[j] = radius * math.cos(angle)
+        if j + 1 < out.size:
+            out[j + 1] = radius * math.sin(angle)

@@ -1,0 +1,6 @@
+"""The only room that imports mpi4py. Importing it starts MPI."""
+
+from mpiqdcsg.transport.block import Block
+from mpiqdcsg.transport.team import Team
+
+__all__ = ["Block", "Team"]
