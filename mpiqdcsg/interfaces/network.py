@@ -28,7 +28,10 @@ class Network(Protocol):
 
     @property
     def targets(self) -> Array:
-        """Where each link ends. An undirected edge is two links, and there are no loops."""
+        """Where each link ends. There are no loops.
+
+        Every link has its reverse if the network is `symmetric`; otherwise it may not.
+        """
 
     @property
     def directed(self) -> bool:
@@ -52,15 +55,31 @@ class Network(Protocol):
 
     @property
     def parents(self) -> Array:
-        """Each agent's parent in a breadth-first tree from the centre; −1 for the root."""
+        """Each agent's parent in a breadth-first tree from the centre; −1 for the root.
+
+        The tree takes every link both ways.
+        """
 
     @property
     def constants(self) -> dict[str, float]:
         """`gap`, 1 − σ₂, and `lambda_min`, the least eigenvalue, of a round's mean A.
 
         Of the unweighted Laplacian Λ of all the links: `connectivity`, λ₂(Λ), and `nu`, the
-        largest eigenvalue of deg^−½ Λ deg^−½.
+        largest eigenvalue of deg^−½ Λ deg^−½. Where A is not symmetric, `lambda_min` is that
+        of its symmetric part, and Λ takes every link both ways. A lone agent has all four at 1.
         """
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """What was changed or assumed in reading the network, to be said aloud."""
+
+    @property
+    def fingerprint(self) -> str:
+        """A hash of the links and the weights of every round."""
+
+    @property
+    def positions(self) -> Array | None:
+        """N × 2 coordinates to draw the agents at, where the file gave them."""
 
     def weights(self, k: int) -> Weights:
         """The weights of round k, a function of the seed and k alone. Do not write to them."""

@@ -1,0 +1,124 @@
+"""The ends of the spectrum of a large sparse matrix.
+
+Lanczos's iteration finds them in a few hundred steps where a graph mixes well. Where it does not,
+as on a ring, the graph is narrow, so its matrix can be factored and the iteration run on the
+inverse. ARPACK's restarts would take minutes there.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import linalg, sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import splu
+
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.network.matrices import SHIFT, Matrix
+
+STEPS = 800
+LAST_RESORT = 20_000
+"""The steps allowed to a graph that mixes slowly and is too wide to factor."""
+FACTOR_WORK = 4e10
+
+
+class Ritz(NamedTuple):
+    """An estimate, and a distance from it within which an eigenvalue lies."""
+
+    value: float
+    residual: float
+
+    def within(self, share: float) -> bool:
+        return self.residual <= share * abs(self.value)
+
+
+def spectrum_ends(matrix: Matrix, null: Array) -> tuple[float, float]:
+    """The second least eigenvalue, and the largest, which errs upwards, on the side of safety."""
+    operator = _compressed(matrix)
+    null = null / math.sqrt(_dot(null, null))
+    least = largest = Ritz(0.0, math.inf)
+    for steps, low, high in _lanczos(operator.dot, null):
+        # A settled value is kept, because its residual swells again whenever a copy of it forms.
+        least = least if least.within(1e-5) else low
+        largest = largest if largest.within(1e-9) else high
+        if least.within(1e-5) and (largest.within(1e-9) or steps >= STEPS):
+            break
+        if steps >= STEPS and (solve := _solver(operator)):
+            inverse = _lanczos(solve, null)
+            top = next(top for steps, _, top in inverse if top.within(1e-7) or steps >= STEPS)
+            least = Ritz(1 / top.value - SHIFT, 0.0)
+            break
+        if steps >= LAST_RESORT:
+            break
+    gershgorin = (abs(operator) @ null / null).max()
+    return least.value, min(largest.value + largest.residual, float(gershgorin))
+
+
+def fixed_vector(drift: Matrix) -> Array:
+    """π > 0 with (I − A)π = 0, where A's columns sum to 1."""
+    operator = _compressed(drift)
+    vector = np.ones(drift.diagonal.size)
+    for step in range(LAST_RESORT):
+        change = operator @ vector
+        if np.all(np.abs(change) <= SHIFT * vector):
+            break
+        if step == STEPS and (solve := _solver(operator)):
+            return solve(np.full(vector.size, SHIFT))
+        vector = np.maximum(vector - 0.75 * change, 1e-100)
+    return vector
+
+
+def _lanczos(apply: Callable[[Array], Array], null: Array) -> Iterator[tuple[int, Ritz, Ritz]]:
+    """Ever better estimates of both ends of the spectrum, leaving out the unit vector `null`."""
+
+    def deflated(vector: Array) -> Array:
+        vector -= _dot(vector, null) * null
+        return vector
+
+    vector = deflated(np.random.default_rng(0).random(null.size) - 0.5)
+    vector /= math.sqrt(_dot(vector, vector))
+    previous, beta, report = vector, 0.0, 16
+    alphas: list[float] = []
+    betas: list[float] = []
+    while True:
+        image = apply(vector) - beta * previous
+        alphas.append(_dot(image, vector))
+        image = deflated(image - alphas[-1] * vector)
+        beta = math.sqrt(_dot(image, image))
+        exhausted = beta <= 1e-13 * max(alphas[0], alphas[-1])
+        if exhausted or len(alphas) >= report:
+            tail, last = 0.0 if exhausted else beta, len(alphas) - 1
+            yield len(alphas), _ritz(alphas, betas, tail, 0), _ritz(alphas, betas, tail, last)
+            report += report // 2
+        betas.append(beta)
+        previous, vector = vector, image / beta
+
+
+def _ritz(alphas: list[float], betas: list[float], tail: float, index: int) -> Ritz:
+    value, vector = linalg.eigh_tridiagonal(alphas, betas, select="i", select_range=(index, index))
+    return Ritz(float(value[0]), tail * abs(float(vector[-1, 0])))
+
+
+def _dot(a: Array, b: Array) -> float:
+    # BLAS would add in an order that depends on its number of threads.
+    return float(np.einsum("i,i", a, b))
+
+
+def _compressed(matrix: Matrix) -> Any:
+    n = matrix.diagonal.size
+    places = matrix.rows.astype(np.int32), matrix.columns.astype(np.int32)
+    return sparse.csr_array((matrix.values, places), (n, n)) + sparse.diags(matrix.diagonal * 1.0)
+
+
+def _solver(operator: Any) -> Callable[[Array], Array] | None:
+    """Solves with the shifted matrix, unless its profile shows that factoring would cost much."""
+    n = operator.shape[0]
+    shifted = operator + SHIFT * sparse.identity(n)
+    pattern = sparse.csr_matrix(abs(shifted) + abs(shifted.T))
+    place = np.argsort(csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True))
+    reach = place - np.minimum.reduceat(place[pattern.indices], pattern.indptr[:-1])
+    if np.square(reach).sum() > FACTOR_WORK:
+        return None
+    options = {"SymmetricMode": True}
+    return splu(shifted.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve

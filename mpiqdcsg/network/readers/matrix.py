@@ -1,0 +1,81 @@
+"""Square matrices, of links or of weights: as text, with or without labels, or as arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.network.graph import check_size
+from mpiqdcsg.network.matrices import Table
+from mpiqdcsg.network.readers import objects
+from mpiqdcsg.network.readers.cells import Sheet, node
+
+
+def is_labelled(sheet: Sheet) -> bool:
+    """Whether the header names the same nodes as the first column does."""
+    labels = [row[0] for row in sheet.rows]
+    extra = len(sheet.header) - len(labels)
+    return extra in (0, 1) and sorted(sheet.header[extra:]) == sorted(labels)
+
+
+def read(sheet: Sheet) -> Table:
+    first = int(is_labelled(sheet))
+    n, width = len(sheet.rows), max(map(len, sheet.rows)) - first
+    if not first and not sheet.header and sheet.rows[0] == [str(i) for i in range(n - 1)]:
+        # The column numbers that pandas writes above a matrix.
+        return read(Sheet(sheet.origin, sheet.rows[1:], sheet.lines[1:], sheet.rows[0]))
+    if width != n and not first:
+        raise InputError(
+            f"{sheet.origin} has {n} rows and {width} columns, but a matrix is square. "
+            "If it is an edge list, give --graph-format edges."
+        )
+    for place, row in enumerate(sheet.rows):
+        if len(row) != n + first:
+            raise sheet.error(place, f"this row has {len(row) - first} entries, not {n}.")
+    entries = [
+        (i, j, sheet.number(i, j + first))
+        for i, row in enumerate(sheet.rows)
+        for j, cell in enumerate(row[first:])
+        if cell != "0"
+    ]
+    rows, columns, values = np.array(entries).reshape(-1, 3).T
+    labels = [node(cell) for cell in sheet.header[-n:]] if len(sheet.header) >= n else None
+    rows, columns = rows.astype(np.int64), columns.astype(np.int64)
+    if first and labels:
+        place_of = {label: place for place, label in enumerate(labels)}
+        rows = np.array([place_of[node(row[0])] for row in sheet.rows])[rows]
+    return _checked(Table(sheet.origin, n, labels, rows, columns, values))
+
+
+def from_array(origin: str, source: Any) -> Table:
+    """From a NumPy array, nested lists, a SciPy sparse matrix or a data frame."""
+    array = source if hasattr(source, "tocoo") else objects.numbers(origin, source)
+    if len(array.shape) != 2 or array.shape[0] != array.shape[1]:
+        raise InputError(
+            f"{origin} has shape {array.shape}, but a matrix is square. For pairs of nodes give "
+            "networkx.Graph(pairs), and for positions give a radius."
+        )
+    n = array.shape[0]
+    if isinstance(array, np.ndarray):
+        check_size(origin, n, np.count_nonzero(array) - n)
+        rows, columns = np.nonzero(array)
+        values = array[rows, columns]
+    else:
+        check_size(origin, n, array.nnz - n)
+        entries = array.tocoo(copy=True)
+        entries.sum_duplicates()
+        rows, columns, values = entries.row, entries.col, objects.numbers(origin, entries.data)
+    labels = [str(label) for label in source.columns] if hasattr(source, "columns") else None
+    return _checked(Table(origin, n, labels, rows, columns, values.astype(float)))
+
+
+def _checked(table: Table) -> Table:
+    if table.labels:
+        objects.check_distinct(table.origin, table.labels)
+    if (bad := np.flatnonzero(~np.isfinite(table.values) | (table.values < 0))).size:
+        raise InputError(
+            f"{table.origin}: row {table.rows[bad[0]] + 1}, column {table.columns[bad[0]] + 1} is "
+            f"{table.values[bad[0]]:g}. An entry is positive for a link, and 0 for none."
+        )
+    kept = table.values > 0
+    return Table(*table[:3], table.rows[kept], table.columns[kept], table.values[kept])
