@@ -1,0 +1,99 @@
+"""A fitted linear model, in the data's own columns, units and labels."""
+
+import csv
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.problems.data import readers
+from mpiqdcsg.problems.data.cleaning import gaps, interpreted
+from mpiqdcsg.problems.data.readers import arrays
+from mpiqdcsg.problems.data.schema import Schema
+from mpiqdcsg.problems.data.table import Reading, spell
+
+FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Model:
+    schema: Schema
+    coefficients: Array
+    """A row for each output: one weight a feature, and then the intercept."""
+    reading: Reading
+
+    def scores(self, X: Any) -> Array:
+        """Rows × outputs, before any link function. A row that lacks a value scores NaN."""
+        reading = self.schema.reading(self.reading)
+        if isinstance(X, str | os.PathLike):
+            table = readers.read(X, reading)
+        else:
+            table = arrays.features(X, reading, "X")
+        table.columns.pop(table.target or self.schema.target, None)
+        table = interpreted(table, reading)
+        scores = (
+            self.schema.features(table) @ self.coefficients[:, :-1].T + self.coefficients[:, -1]
+        )
+        for rows in gaps(table).values():
+            scores[rows] = np.nan
+        return scores
+
+    def predict(self, X: Any) -> Array:
+        """A number or a label for each row of an array, sparse matrix, data frame or file.
+
+        A row that lacks a value gets NaN, or None if the labels are text.
+        """
+        scores = self.scores(X)
+        if self.schema.classes is None:
+            return scores[:, 0]
+        labels, unknown = np.array(self.schema.classes)[winners(scores.T)], np.isnan(scores[:, 0])
+        if not unknown.any():
+            return labels
+        blank: Any = None if labels.dtype.kind == "U" else np.nan
+        return np.where(unknown, blank, labels)
+
+    def write(self, folder: Path) -> None:
+        """model.csv names the coefficients, and model.json says how to read rows for them."""
+        classes = self.schema.classes or ()
+        heads = map(spell, classes) if self.schema.outputs > 1 else ["coefficient"]
+        with (folder / "model.csv").open("w", newline="", encoding="utf-8") as file:
+            writer = csv.writer(file, lineterminator="\n")
+            writer.writerow(["feature", *map(_as_text, heads)])
+            names = map(_as_text, [*self.schema.names(), "intercept"])
+            writer.writerows(zip(names, *self.coefficients.tolist(), strict=True))
+        dialect = {name: getattr(self.reading, name) for name in ("separator", "decimal", "header")}
+        facts = {"format": FORMAT, "schema": asdict(self.schema), "reading": dialect}
+        (folder / "model.json").write_text(json.dumps(facts, indent=1) + "\n")
+
+    @classmethod
+    def read(cls, folder: str | os.PathLike[str]) -> "Model":
+        """The model in a run's folder."""
+        try:
+            facts = json.loads(Path(folder, "model.json").read_text())
+            if facts["format"] != FORMAT:
+                raise ValueError(f"its format is {facts['format']}, not {FORMAT}")
+            schema = Schema(**{**facts["schema"], "span": tuple(facts["schema"]["span"])})
+            with Path(folder, "model.csv").open(newline="", encoding="utf-8") as file:
+                lines = [line[1:] for line in csv.reader(file)][1:]
+            coefficients = np.array(lines, np.float64).reshape(schema.width + 1, schema.outputs).T
+            return cls(schema, coefficients, Reading(**facts["reading"]))
+        except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
+            raise InputError(
+                f"{folder} holds no model that can be read ({error}). "
+                "Only a finished run on data writes one."
+            ) from None
+
+
+def winners(scores: Array) -> Array:
+    """The position of each row's class, from scores of shape outputs × rows."""
+    return (scores[0] > 0).astype(np.int64) if len(scores) == 1 else scores.argmax(axis=0)
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a cell that starts like a formula."""
+    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
