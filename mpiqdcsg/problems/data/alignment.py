@@ -91,7 +91,7 @@ def align(source: str, outlines: Sequence[Outline], loss: str | None) -> Schema:
     return schema
 
 
-def remarks(outlines: Sequence[Outline], kind: str = "rows") -> list[str]:
+def remarks(outlines: Sequence[Outline], kind: str) -> list[str]:
     """What the user should know about how the tables were read."""
     notes = list(dict.fromkeys(note for one in outlines for note in one.notes))[:10]
     dropped = sum((Counter(one.dropped) for one in outlines), Counter[str]())
@@ -102,6 +102,19 @@ def remarks(outlines: Sequence[Outline], kind: str = "rows") -> list[str]:
             f"{listing([name for name, _ in dropped.most_common()])}."
         )
     return notes
+
+
+def novelties(outlines: Sequence[Outline], schema: Schema) -> list[str]:
+    """A note on categories that only the test rows have."""
+    new = {
+        f"{name}={level}"
+        for name, levels in (schema.columns or {}).items()
+        for one in outlines
+        for level in set(one.columns[name] or ()).difference(levels or ())
+    }
+    return (
+        [f"Only in the test rows, and so given no weight: {listing(sorted(new))}."] if new else []
+    )
 
 
 def _loss(

@@ -22,6 +22,7 @@ _NUMBER = {
     )
     for mark, groups in {".": ", '’", ",": ". '’"}.items()
 }
+_SIMPLE = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
 _PLAIN = {
     ".": str.maketrans("", "", ", '’"),
     ",": str.maketrans(",", ".", ". '’"),
@@ -39,6 +40,8 @@ def number(cell: str, mark: str) -> float | None:
     """The cell's value if `mark` is the decimal mark, or None if it is then no number."""
     if len(cell) > _LONGEST_NUMBER:
         return None
+    if mark == "." and _SIMPLE.fullmatch(cell):
+        return float(cell)
     text, divisor = _CURRENCY.sub("", cell.translate(_LOOKALIKES), count=1).strip(), 1
     if text.startswith("(") and text.endswith(")"):
         text, divisor = text[1:-1].strip(), -1
@@ -99,20 +102,23 @@ def _numbers(table: Table, name: str, text: Text, reading: Reading) -> Column:
         row = int(np.argmax(text.codes == level))
         return f"{table.cell(row, name)}: {text.levels[level][:60]!r}"
 
-    marks = reading.decimal or ".,"
-    readings = {mark: [number(level, mark) for level in text.levels] for mark in marks}
-    mark = min(marks, key=lambda mark: (readings[mark].count(None), mark != (table.decimal or ".")))
-    values = readings[mark]
+    def misfits(mark: str) -> tuple[int, bool]:
+        unfit = sum(number(level, mark) is None for level in sample)
+        return unfit, mark != (table.decimal or ".")
+
+    sample = [level for level in text.levels if "," in level or "." in level][:1000]
+    mark = reading.decimal or min(".,", key=misfits)
+    values = [number(level, mark) for level in text.levels]
     if None in values:
         raise InputError(
             f"{where(values.index(None))} is not a number like the others in its column. Correct "
             f"or empty the cell, or use --ignore {name!r} or --categorical {name!r}."
         )
-    if table.decimal is None and reading.decimal is None and None not in readings[","]:
+    if not (table.decimal or reading.decimal or decimal_marks(sample)):
         for level, cell in enumerate(text.levels):
-            if "," in cell and mark == ".":
+            if "," in cell and (other := number(cell, ",")) is not None:
                 raise InputError(
-                    f"{where(level)} could be {values[level]:g} or {readings[','][level]:g}. "
+                    f"{where(level)} could be {values[level]:g} or {other:g}. "
                     "Name the decimal mark with --decimal . or --decimal ,"
                 )
     return text.spread(values, math.nan)

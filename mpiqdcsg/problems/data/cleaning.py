@@ -8,23 +8,17 @@ from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.problems.data import cells, limits
 from mpiqdcsg.problems.data.matrix import Sparse, entries
-from mpiqdcsg.problems.data.table import Reading, Table, Text, missing
-
-TARGET_NAMES = ("target", "label", "class", "y")
+from mpiqdcsg.problems.data.table import TARGET_NAMES, Reading, Table, Text, missing
 
 
 def interpreted(table: Table, reading: Reading) -> Table:
     """The table with its text understood, and its numbers checked."""
-    if table.matrix is None:
-        names = [name for name in table.columns if name not in reading.ignore]
-    else:
-        names = list(table.columns)
-        if reading.known is None and (reading.ignore or reading.categorical or reading.target):
-            raise InputError(
-                f"{table.source} has no named columns, so --target, --ignore and --categorical "
-                "do not apply. Leave them out."
-            )
-    columns = {name: cells.interpret(table, name, reading) for name in names}
+    if table.matrix is not None and reading.known is None and reading.names:
+        raise InputError(
+            f"{table.source} has no named columns, so --target, --ignore and --categorical do not "
+            "apply. Leave them out."
+        )
+    columns = {name: cells.interpret(table, name, reading) for name in table.columns}
     for name, column in columns.items():
         if not isinstance(column, Text) and (row := _too_large(column)) is not None:
             raise _not_finite(table.cell(row, name), column[row])
@@ -33,7 +27,7 @@ def interpreted(table: Table, reading: Reading) -> Table:
             row, feature = table.matrix.row_of_entries()[entry], table.matrix.indices[entry]
         else:
             row, feature = divmod(entry, table.matrix.shape[1])
-        raise _not_finite(table.cell(row or 0, str(feature)), entries(table.matrix)[entry])
+        raise _not_finite(table.cell(row, str(feature)), entries(table.matrix)[entry])
     return replace(table, columns=columns)
 
 
@@ -65,6 +59,8 @@ def cleaned(table: Table, reading: Reading) -> Table:
 
 def _target(table: Table, reading: Reading) -> str:
     if reading.target is not None:
+        if reading.target not in table.columns:
+            raise InputError(f"{table.source} has no column {reading.target!r}, the target.")
         return reading.target
     if not table.columns:
         raise InputError(f"{table.source} has no column with values in it.")

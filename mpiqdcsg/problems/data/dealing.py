@@ -1,4 +1,4 @@
-"""Gives each agent its rows: dealt from one source that rank 0 reads, or read from its own shard."""
+"""Gives each agent its rows: dealt from one source that rank 0 reads, or from its own shard."""
 
 import os
 from collections.abc import Sequence
@@ -10,12 +10,15 @@ import numpy as np
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array, Block
 from mpiqdcsg.problems.data import limits, shards, splits
-from mpiqdcsg.problems.data.alignment import Outline, align, outline, remarks
+from mpiqdcsg.problems.data.alignment import Outline, align, novelties, outline, remarks
 from mpiqdcsg.problems.data.cleaning import cleaned
 from mpiqdcsg.problems.data.matrix import Matrix, edges, stack
 from mpiqdcsg.problems.data.readers import read
 from mpiqdcsg.problems.data.schema import Schema
 from mpiqdcsg.problems.data.table import Reading, Table
+
+FEW_NUMBERS = 2_000_000
+"""Up to this many rows × coefficients, rank 0 keeps a copy for the reference optimum."""
 
 
 @dataclass
@@ -37,47 +40,52 @@ class Portion:
 
 
 @dataclass
-class Dealer:
-    """Collective. The first source that it is given fixes the schema for the next."""
+class Dealt:
+    """What a rank holds once the data is dealt."""
 
+    schema: Schema
+    training: Portion
+    held_out: Portion | None
+    central: Portion | None
+    """On rank 0, every agent's training rows, if they are few and it read them all anyway."""
+    notes: list[str]
+
+
+@dataclass
+class Dealer:
     block: Block
     names: Sequence[str]
     reading: Reading
-    loss: str | None
     split: str
     seed: int
 
-    def training(self, data: Any) -> tuple[Portion, Schema, list[str]]:
-        """This rank's rows, the schema, and notes for the user."""
-        block = self.block
+    def deal(self, data: Any, loss: str | None, test: Any, holdout: float | None) -> Dealt:
+        """Collective."""
         if shards.is_pattern(data) and self.split != "iid":
             raise InputError(f"--split {self.split} cannot move rows between shards. Leave it out.")
-        tables, outlines = self._read(data, self.reading, self.loss)
-        source = os.fspath(data) if shards.is_pattern(data) else outlines[0].source
-        schema = align(source, outlines, self.loss)
-        dim = schema.outputs * (schema.width + 1)
-        limits.check_model(source, dim, -(-block.total // block.size))
-        if (rows := sum(one.rows for one in outlines)) < block.total:
+        tables, outlines = self._read(data, self.reading, loss)
+        schema = align(
+            os.fspath(data) if shards.is_pattern(data) else outlines[0].source, outlines, loss
+        )
+        limits.check_model(schema.source, schema.dim, -(-self.block.total // self.block.size))
+        if (rows := sum(one.rows for one in outlines)) < self.block.total:
             raise InputError(
-                f"{source} has {rows} usable rows, fewer than the {block.total} agents. "
-                "Use more data, or fewer --agents."
+                f"{schema.source} has {rows} usable rows, fewer than the {self.block.total} "
+                "agents. Use more data, or fewer --agents."
             )
-        return self._place(data, tables, schema), schema, remarks(outlines)
-
-    def test(self, data: Any, schema: Schema) -> tuple[Portion, list[str]]:
-        tables, outlines = self._read(data, schema.reading(self.reading), "squared")
-        return self._place(data, tables, schema), remarks(outlines, "test rows")
-
-    def hold_out(self, portion: Portion, fraction: float) -> tuple[Portion, Portion]:
-        """The rows that each agent keeps, and those that it holds out."""
-        counts = np.array(self.block.collect(portion.counts.tolist()))
-        quotas = splits.held_out_counts(fraction, counts)
-        kept, held = [], []
-        for agent, first in zip(self.block.agents, portion.starts, strict=False):
-            chosen = splits.hold_out(counts[agent], quotas[agent], agent, self.seed)
-            kept.append(first + np.flatnonzero(~chosen))
-            held.append(first + np.flatnonzero(chosen))
-        return portion.of(kept), portion.of(held)
+        training, central = self._place(data, tables, schema, rows * schema.dim <= FEW_NUMBERS)
+        dealt = Dealt(schema, training, None, central, remarks(outlines, "rows"))
+        if holdout:
+            quotas = splits.held_out_counts(
+                holdout, np.array(self.block.collect([*training.counts]))
+            )
+            dealt.training, dealt.held_out = self._hold_out(training, self.block.agents, quotas)
+            dealt.central = central and self._hold_out(central, np.arange(len(quotas)), quotas)[0]
+        elif test is not None:
+            tables, outlines = self._read(test, schema.reading(self.reading), "squared")
+            dealt.held_out, _ = self._place(test, tables, schema, False)
+            dealt.notes += remarks(outlines, "test rows") + novelties(outlines, schema)
+        return dealt
 
     def _read(
         self, data: Any, reading: Reading, loss: str | None
@@ -97,24 +105,36 @@ class Dealer:
         paths = [shards.shard_path(pattern, owned[agent]) for agent in block.agents]
         return tables, block.collect(block.attempt(lambda: outlines(paths)))
 
-    def _place(self, data: Any, tables: list[Table], schema: Schema) -> Portion:
+    def _place(
+        self, data: Any, tables: list[Table], schema: Schema, keep: bool
+    ) -> tuple[Portion, Portion | None]:
+        """This rank's rows, and on rank 0 a copy of all if it is to `keep` one."""
         block = self.block
         if shards.is_pattern(data):
-            return block.attempt(lambda: _encode(tables, schema))
+            return block.attempt(lambda: _encode(tables, schema)), None
 
         def divide() -> tuple[Portion, list[Array]]:
-            table = tables.pop()
-            whole = Portion(schema.features(table), schema.targets(table), np.array([len(table)]))
-            classes = schema.classes is not None
+            whole, classes = _encode(tables, schema), schema.classes is not None
             return whole, splits.divide(self.split, whole.targets, classes, block.total, self.seed)
 
-        whole, parts = block.attempt(divide if block.rank == 0 else lambda: (None, []))  # type: ignore
-        return block.deal(lambda agents: whole.of([parts[agent] for agent in agents]))
+        nothing: Any = (None, [])
+        whole, parts = block.attempt(divide if block.rank == 0 else lambda: nothing)
+        own = block.deal(lambda agents: whole.of([parts[agent] for agent in agents]))
+        return own, whole.of(parts) if keep and parts else None
+
+    def _hold_out(self, portion: Portion, agents: Array, quotas: Array) -> tuple[Portion, Portion]:
+        """The rows that each agent keeps, and those that it holds out."""
+        kept, held = [], []
+        for agent, first, count in zip(agents, portion.starts, portion.counts, strict=False):
+            chosen = splits.hold_out(count, quotas[agent], agent, self.seed)
+            kept.append(first + np.flatnonzero(~chosen))
+            held.append(first + np.flatnonzero(chosen))
+        return portion.of(kept), portion.of(held)
 
 
 def _encode(tables: list[Table], schema: Schema) -> Portion:
-    return Portion(
-        stack([schema.features(table) for table in tables]),
-        np.concatenate([schema.targets(table) for table in tables]),
-        np.array([len(table) for table in tables]),
-    )
+    """The tables as numbers. The list is emptied, to free their memory."""
+    features = [schema.features(table) for table in tables]
+    targets = [schema.targets(table) for table in tables]
+    tables.clear()
+    return Portion(stack(features), np.concatenate(targets), np.array([*map(len, targets)]))

@@ -86,7 +86,9 @@ def dense(matrix: Matrix) -> Array:
 
 
 def stack(matrices: Sequence[Matrix]) -> Matrix:
-    """The rows of all the matrices, in new memory; sparse if every one of them is."""
+    """The rows of all the matrices; sparse if every one of them is."""
+    if len(matrices) == 1:
+        return matrices[0]
     parts = [matrix for matrix in matrices if isinstance(matrix, Sparse)]
     if len(parts) < len(matrices):
         return np.concatenate([dense(matrix) for matrix in matrices])

@@ -1,5 +1,7 @@
 """The columns, categories and classes that all agents agree on, and rows as numbers under them."""
 
+import itertools
+import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -33,6 +35,10 @@ class Schema:
     @property
     def outputs(self) -> int:
         return len(self.classes or ()) if LOSSES[self.loss].target == "class" else 1
+
+    @property
+    def dim(self) -> int:
+        return self.outputs * (self.width + 1)
 
     def names(self) -> Iterator[str]:
         """The name of each feature. A category is `column=category`."""
@@ -81,8 +87,7 @@ class Schema:
     def targets(self, table: Table) -> Array:
         """The table's targets, as the loss takes them."""
         name = table.target or self.target
-        if (column := table.columns.get(name)) is None:
-            raise InputError(f"{table.source} has no column {name!r}, which is the target.")
+        column = table.columns[name]
         if isinstance(column, Text):
             if not self.classes or not isinstance(self.classes[0], str):
                 raise not_numbers(table, name, self.source)
@@ -101,17 +106,34 @@ class Schema:
             )
         return 2.0 * codes - 1.0 if LOSSES[self.loss].target == "sign" else codes.astype(np.float64)
 
+    def remarks(self, rows: int, variances: Array) -> list[str]:
+        """What the user should know about a table's features and classes."""
+        if self.columns is None:
+            return []
+        text = {name: levels for name, levels in self.columns.items() if levels}
+        findings = {
+            "Read as categories": list(text),
+            "Nearly every row differs, so consider --ignore for": [
+                name for name, levels in text.items() if len(levels) > max(20, rows / 2)
+            ],
+            "Spelt almost alike, but taken as different": [
+                level for levels in (*text.values(), self.classes or ()) for level in _alike(levels)
+            ],
+            "Constant, and so of no use to the model": [
+                *itertools.compress(self.names(), variances == 0)
+            ],
+        }
+        return [f"{finding}: {listing(names)}." for finding, names in findings.items() if names]
+
     def _matrix(self, table: Table) -> Matrix:
         matrix = table.matrix
         if matrix is None:
-            if any(isinstance(column, Text) for column in table.columns.values()):
-                raise InputError(f"{table.source} has text, but {self.source} has only numbers.")
             raise InputError(f"{table.source} is a table, but {self.source} has no named columns.")
         if table.open_ended and isinstance(matrix, Sparse):
             return matrix.window(self.span[0], self.width)
         if matrix.shape[1] != self.width:
             raise InputError(
-                f"{table.source} has {matrix.shape[1]} features, but {self.source} has {self.width}."
+                f"{table.source} has {matrix.shape[1]} features, but the model has {self.width}."
             )
         return matrix
 
@@ -129,6 +151,14 @@ def not_numbers(table: Table, name: str, other: str) -> InputError:
 def listing(items: Sequence[object], most: int = 6) -> str:
     shown = ", ".join(repr(item) if isinstance(item, str) else spell(item) for item in items[:most])
     return shown + (", …" if len(items) > most else "")
+
+
+def _alike(levels: Sequence[object]) -> list[object]:
+    groups: dict[str, list[object]] = {}
+    for level in levels:
+        key = unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".")
+        groups.setdefault(key, []).append(level)
+    return [level for group in groups.values() if len(group) > 1 for level in group]
 
 
 def _positions(column: Text, levels: Sequence[object]) -> Array:

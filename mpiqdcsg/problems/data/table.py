@@ -10,6 +10,8 @@ from mpiqdcsg.errors import InputError, unknown
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.problems.data.matrix import Matrix
 
+TARGET_NAMES = ("target", "label", "class", "y")
+
 
 @dataclass
 class Text:
@@ -64,19 +66,28 @@ class Reading:
     decimal: str | None = None
     header: bool | None = None
     known: Sequence[str] | None = None
-    """For rows that a model will score: its columns. Others are not read, and some may be absent."""
+    """For rows that a model will score: its columns, with the target last. Only these are read."""
 
-    def kept(self, source: str, names: Sequence[str]) -> list[str]:
-        """The columns to read."""
-        if self.known is not None:
-            known = set(self.known)
-            return [name for name in names if name in known]
-        for name in (*self.ignore, *self.categorical, self.target):
-            if name is not None and name not in names:
+    @property
+    def names(self) -> list[str]:
+        """Every column that is asked for by name."""
+        target = [] if self.target is None else [self.target]
+        return [*self.ignore, *self.categorical, *target, *(self.known or ())]
+
+    def kept(self, source: str, names: Sequence[str]) -> dict[str, int]:
+        """The columns to read, with their positions. A name may be given in another letter case."""
+        found = {name: position for position, name in enumerate(names)}
+        asked = set(self.names)
+        spare = {name.casefold(): name for name in names if name not in asked}
+        for name in self.names:
+            if name not in found and name.casefold() in spare:
+                found[name] = found.pop(spare.pop(name.casefold()))
+            if name not in found and self.known is None:
                 raise InputError(f"{source}: {unknown('column', name, names)}")
         if self.target in self.ignore:
             raise InputError(f"column {self.target!r} is the --target, so --ignore cannot name it.")
-        return [name for name in names if name not in self.ignore]
+        wanted = found.keys() - self.ignore if self.known is None else found.keys() & self.known
+        return {name: found[name] for name in sorted(wanted, key=found.__getitem__)}
 
 
 @dataclass

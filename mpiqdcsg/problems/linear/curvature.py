@@ -7,14 +7,15 @@ import numpy as np
 from mpiqdcsg import rng
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.problems.linear.gradient import Gradient
 from mpiqdcsg.problems.linear.products import dot
-from mpiqdcsg.problems.linear.rows import Gradient, Rows
+from mpiqdcsg.problems.linear.rows import Rows
 
 STEPS = 32
 
 
 def largest_eigenvalues(rows: Rows) -> Array:
-    """λmax(AᵀA) of each agent's rows A, by Lanczos's method: the top Ritz value plus its residual."""
+    """λmax(AᵀA) of each agent's rows A, as Lanczos's top Ritz value plus its residual."""
     agents, dim = len(rows.counts), rows.width + 1
     unlabelled = copy.copy(rows)
     unlabelled.targets = np.zeros_like(rows.targets)

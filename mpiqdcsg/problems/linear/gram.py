@@ -4,7 +4,6 @@ import numpy as np
 
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
-from mpiqdcsg.problems.data.matrix import dense
 from mpiqdcsg.problems.linear import products
 from mpiqdcsg.problems.linear.rows import Rows
 
@@ -30,9 +29,7 @@ class Gram:
             sums = np.zeros((dim, dim + 1))
             for first in range(rows.starts[i], rows.starts[i + 1], CHUNK):
                 chosen = np.arange(first, min(first + CHUNK, rows.starts[i + 1]))
-                chunk = np.ones((len(chosen), dim + 1))
-                chunk[:, :-2], chunk[:, -1] = dense(rows.features[chosen]), rows.targets[chosen]
-                chunk[:, : rows.offsets.size] -= rows.offsets
+                chunk = np.column_stack([rows.written_out(chosen), rows.targets[chosen]])
                 part = np.zeros_like(sums)
                 _add_products(chunk, self.picks[:32], np.empty(32), part)
                 sums += part

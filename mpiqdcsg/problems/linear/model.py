@@ -33,7 +33,8 @@ class Model:
         if isinstance(X, str | os.PathLike):
             table = readers.read(X, reading)
         else:
-            table = arrays.features(X, reading, "X")
+            by_position = self.schema.columns is None and hasattr(X, "columns")
+            table = arrays.features(np.asarray(X) if by_position else X, reading, "X")
         table.columns.pop(table.target or self.schema.target, None)
         table = interpreted(table, reading)
         scores = (
@@ -51,7 +52,10 @@ class Model:
         scores = self.scores(X)
         if self.schema.classes is None:
             return scores[:, 0]
-        labels, unknown = np.array(self.schema.classes)[winners(scores.T)], np.isnan(scores[:, 0])
+        classes = np.array(self.schema.classes)
+        if classes.dtype.kind == "f" and all(spell(c).lstrip("-").isdigit() for c in classes):
+            classes = classes.astype(np.int64)
+        labels, unknown = classes[winners(scores.T)], np.isnan(scores[:, 0])
         if not unknown.any():
             return labels
         blank: Any = None if labels.dtype.kind == "U" else np.nan

@@ -5,49 +5,97 @@ the fᵢ is the usual objective however unevenly the rows are spread.
 """
 
 import functools
-import hashlib
-from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mpiqdcsg.interfaces import Array, Block, Columns, Problem
-from mpiqdcsg.problems.data.matrix import Sparse
-from mpiqdcsg.problems.data.schema import Schema
+from mpiqdcsg import rng
+from mpiqdcsg.interfaces import Array, Block, Problem
+from mpiqdcsg.problems.data.dealing import Dealt
 from mpiqdcsg.problems.data.table import Reading
+from mpiqdcsg.problems.linear import gram, reference
 from mpiqdcsg.problems.linear.curvature import largest_eigenvalues
+from mpiqdcsg.problems.linear.gradient import Gradient
 from mpiqdcsg.problems.linear.model import Model, winners
-from mpiqdcsg.problems.linear.rows import Rows
-from mpiqdcsg.problems.linear.scaling import Units
+from mpiqdcsg.problems.linear.rows import NOTHING, Rows
+from mpiqdcsg.problems.linear.scaling import Statistics, Units
 from mpiqdcsg.problems.losses import LOSSES
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
 class Linear(Problem):
-    """Made by `load`."""
+    def __init__(
+        self,
+        block: Block,
+        dealt: Dealt,
+        reading: Reading,
+        l2: float | None,
+        l1: float,
+        standardize: bool | None,
+    ) -> None:
+        """Collective. It takes over the memory of what was dealt."""
+        schema = self.schema = dealt.schema
+        self.reading, self.dim, self.loss = reading, schema.dim, LOSSES[schema.loss]
+        found = Statistics(block, dealt.training)
+        standardize = schema.columns is not None if standardize is None else standardize
+        self.units = Units(found, centre_target=schema.classes is None) if standardize else None
+        prepare = Rows if self.units is None else self.units.apply
+        self.rows = prepare(dealt.training)
+        self.held_out = dealt.held_out and prepare(dealt.held_out)
 
-    schema: Schema
-    reading: Reading
-    units: Units | None
-    rows: Rows
-    held_out: Rows | None
-    weight: float
-    """N/n."""
-    l2: float
-    exact: Callable[[Array], Array]
-    sample: Callable[[Array, int], Array]
-    facts: dict[str, Any]
-    reference: Array | None
-    mu: float
-    sampled: bool
-    l1: Array | None
-    columns: Columns | None
+        self.weight = block.total / found.rows
+        self.mu = self.l2 = float((0.0 if l1 else 1 / found.rows) if l2 is None else l2)
+        if l1:
+            self.l1 = np.tile(np.append(np.full(schema.width, float(l1)), 0.0), schema.outputs)
+        self.columns = found.columns(self.units, schema, self.l2)
+        self.exact: gram.Gram | Gradient
+        if schema.loss == "squared" and gram.pays(schema.width, found.stored, block.total):
+            self.exact = gram.Gram(self.rows, self.weight, self.l2)
+            # By Weyl's inequality, which needs only one number from each agent.
+            self.mu = max(self.l2, float(block.sum(self.exact.least_eigenvalues())) / block.total)
+        else:
+            self.exact = Gradient(self.rows, schema.loss, schema.outputs, self.weight, self.l2)
+        self.sample = self.exact
+        central = dealt.central
+        self.reference = block.share(
+            lambda: central and reference.optimum(prepare(central), schema, self.l2, self.l1)
+        )
+        self.facts: dict[str, Any] = {
+            "target": schema.target,
+            "loss": schema.loss,
+            "l2": self.l2,
+            "standardize": standardize,
+            "batch": "full",
+            "rows": found.rows,
+            "test_rows": int(block.sum(self.held_out.counts)) if self.held_out else 0,
+            "features": schema.width,
+            "classes": schema.classes,
+            "notes": dealt.notes + schema.remarks(found.rows, found.variances),
+        }
 
-    def __post_init__(self) -> None:
-        self.dim = self.schema.outputs * (self.schema.width + 1)
-        self.loss = LOSSES[self.schema.loss]
+    def sample_batches(self, block: Block, batch: int, importance: bool, seed: int) -> None:
+        """Collective: let `gradient` use `batch` rows an agent."""
+        self.facts["batch"] = batch
+        self.sampled = bool(batch < block.max(self.rows.counts[:, None])[0])
+        if not self.sampled:
+            return
+        odds = NOTHING
+        if importance:
+            # Up to a factor, a bound on each row's gradient: anywhere, or else where ‖x‖ ≤ 1.
+            norms = self.rows.norms()
+            odds = norms if self.loss.bounded else norms * (norms + np.abs(self.rows.targets))
+        key = rng.key(seed, "batch")
+        streams = np.array([rng.word(key, agent) for agent in block.agents], np.uint64)
+        self.sample = Gradient(
+            self.rows,
+            self.loss.name,
+            self.schema.outputs,
+            self.weight,
+            self.l2,
+            batch,
+            streams,
+            odds,
+        )
 
     def exact_gradient(self, X: Array) -> Array:
         return self.exact(X)
@@ -83,21 +131,8 @@ class Linear(Problem):
         return Model(self.schema, coefficients, self.reading)
 
     def fingerprints(self) -> list[str]:
-        rows, found = self.rows, []
         # Standardized rows alone would not show that a whole column has changed its unit.
-        common = hashlib.sha256(self.to_user(np.ones(self.dim)))
-        for first, last in zip(rows.starts, rows.starts[1:], strict=False):
-            digest = common.copy()
-            digest.update(rows.targets[first:last])
-            if isinstance(rows.features, Sparse):
-                pointers = rows.features.pointers[first : last + 1]
-                digest.update(np.diff(pointers))
-                digest.update(rows.features.indices[pointers[0] : pointers[-1]])
-                digest.update(rows.features.values[pointers[0] : pointers[-1]])
-            else:
-                digest.update(rows.features[first:last])
-            found.append(digest.hexdigest()[:16])
-        return found
+        return self.rows.digests(self.to_user(np.ones(self.dim)))
 
     def describe(self) -> dict[str, Any]:
         return dict(self.facts)

@@ -4,39 +4,26 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpiqdcsg.interfaces import Array, Block
+from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.problems import losses
-from mpiqdcsg.problems.data.matrix import dense
 from mpiqdcsg.problems.data.schema import Schema
 from mpiqdcsg.problems.linear.rows import Rows
 
-MOST_NUMBERS = 2_000_000
 MOST_OPERATIONS = 2e9
 """For one of Newton's steps."""
 
 
-def optimum(
-    block: Block, rows: Rows, schema: Schema, total: int, l2: float, l1: Array | None
-) -> Array | None:
-    """Collective. None if it would be dear, or if there is no single optimum."""
-    dim = schema.outputs * (schema.width + 1)
-    if total * dim > MOST_NUMBERS or (total + 10 * dim) * dim**2 > MOST_OPERATIONS:
+def optimum(rows: Rows, schema: Schema, l2: float, l1: Array | None) -> Array | None:
+    """From all agents' rows. None if it would be dear, or if there is no single optimum."""
+    from threadpoolctl import threadpool_limits
+
+    if (len(rows.targets) + 10 * schema.dim) * schema.dim**2 > MOST_OPERATIONS:
         return None
-    table = np.column_stack([dense(rows.features), np.ones(len(rows.targets)), rows.targets])
-    table[:, : rows.offsets.size] -= rows.offsets
-    parts = block.collect(np.split(table, rows.starts[1:-1]))
-
-    def solve() -> Array | None:
-        from threadpoolctl import threadpool_limits
-
-        whole = np.concatenate(parts)
-        penalty = np.zeros(dim) if l1 is None else l1
-        central = Central(whole[:, :-1], whole[:, -1].copy(), schema.loss, l2, penalty)
-        with threadpool_limits(1), np.errstate(all="ignore"):
-            return central.minimise()
-
-    return block.share(solve)
+    A = rows.written_out(np.arange(len(rows.targets)))
+    central = Central(A, rows.targets, schema.loss, l2, np.zeros(schema.dim) if l1 is None else l1)
+    with threadpool_limits(1), np.errstate(all="ignore"):  # more threads would change the bits
+        return central.minimise()
 
 
 @dataclass

@@ -1,13 +1,14 @@
-"""The rows of one rank's agents, and the kernels that turn them into scores and gradients."""
+"""The rows of one rank's agents, and the kernels that turn them into scores."""
+
+import hashlib
+import itertools
 
 import numpy as np
 
-from mpiqdcsg import rng
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
-from mpiqdcsg.problems import losses
 from mpiqdcsg.problems.data.dealing import Portion
-from mpiqdcsg.problems.data.matrix import Sparse, entries
+from mpiqdcsg.problems.data.matrix import Sparse, dense, entries
 from mpiqdcsg.problems.linear import products
 
 TILE_BYTES = 16384
@@ -45,132 +46,42 @@ class Rows:
         owners = np.repeat(np.arange(len(self.counts)), self.counts)
         return np.bincount(owners, values, len(self.counts))
 
-    def squared_norms(self) -> Array:
+    def written_out(self, chosen: Array) -> Array:
+        """Some rows as the model sees them, dense."""
+        whole = np.column_stack([dense(self.features[chosen]), np.ones(len(chosen))])
+        whole[:, : self.offsets.size] -= self.offsets
+        return whole
+
+    def digests(self, common: Array) -> list[str]:
+        """A hash of `common` and each agent's rows."""
+        found, start = [], hashlib.sha256(common.data)
+        for first, last in itertools.pairwise(self.starts):
+            if isinstance(self.features, Sparse):
+                pointers = self.features.pointers[first : last + 1]
+                held = slice(pointers[0], pointers[-1])
+                parts = [np.diff(pointers), self.features.indices[held], self.features.values[held]]
+            else:
+                parts = [self.features[first:last]]
+            digest = start.copy()
+            for part in (*parts, self.targets[first:last]):
+                digest.update(part.data)
+            found.append(digest.hexdigest()[:16])
+        return found
+
+    def norms(self) -> Array:
         out = np.empty(len(self.targets))
-        _squared_norms(*self.matrix, self.width, out)
+        _norms(*self.matrix, self.width, out)
         return out
 
 
-class Gradient:
-    """`weight`·Σ ∇loss over each agent's rows, plus l2·x, from one call of one kernel.
-
-    With a `batch`, the sum is estimated from that many rows, drawn with replacement: evenly, or
-    in proportion to `odds`. An agent that has no more rows than that uses them all.
-    """
-
-    def __init__(
-        self,
-        rows: Rows,
-        loss: str,
-        outputs: int,
-        weight: float,
-        l2: float,
-        batch: int = 0,
-        streams: Array = NOTHING,
-        odds: Array = NOTHING,
-    ) -> None:
-        running = [np.cumsum(part) for part in np.split(odds, rows.starts[1:-1])]
-        self.out = np.empty((len(rows.counts), outputs * (rows.width + 1)))
-        self.arguments = (
-            *(*rows.matrix, rows.starts, rows.targets, losses.number_of(loss), weight, l2),
-            *(batch, streams.astype(np.int64), np.concatenate(running)),
-            *(
-                np.empty(rows.tile, np.int64),
-                np.empty((outputs + 3, rows.tile + outputs)),
-                self.out,
-            ),
-        )
-
-    def __call__(self, X: Array, k: int = 0) -> Array:
-        _gradient(X, k, *self.arguments)
-        return self.out
-
-
 @kernel
-def _gradient(
-    X: Array, k: int, values: Array, indices: Array, pointers: Array, offsets: Array, starts: Array,
-    targets: Array, loss: int, weight: float, l2: float, batch: int, streams: Array,
-    running: Array, picks: Array, scratch: Array, G: Array,
-) -> None:  # fmt: skip
-    outputs = scratch.shape[0] - 3
-    slopes, wanted, shares, bases = scratch[:outputs], scratch[-3], scratch[-2], scratch[-1]
-    run = X.shape[1] // outputs
-    width = run - 1
-    for i in range(X.shape[0]):
-        x, g, first, held = X[i], G[i], starts[i], starts[i + 1] - starts[i]
-        sampled = 0 < batch < held
-        used = batch if sampled else held
-        for j in range(x.size):
-            g[j] = l2 * x[j]
-        for o in range(outputs):
-            bases[o] = _base(offsets, x, o * run, width)
-        for done in range(0, used, picks.size):
-            count = min(picks.size, used - done)
-            if sampled:
-                _draw(rng.word(streams[i], k), done, count, first, held, running, picks, shares)
-            for r in range(count):
-                picks[r] = picks[r] if sampled else first + done + r
-                shares[r] = shares[r] * (weight / batch) if sampled else weight
-                wanted[r] = targets[picks[r]]
-            for o in range(outputs):
-                _scores(
-                    values, indices, pointers, width, picks, count, x, o * run, bases[o], slopes[o]
-                )
-            losses.slopes(loss, slopes, wanted, count)
-            for o in range(outputs):
-                line = slopes[o]
-                g[o * run + width] += products.dot(line, 0, shares, 0, count)
-                for r in range(count):
-                    line[r] *= shares[r]
-                if pointers.size:
-                    products.sparse_sums(
-                        values, indices, pointers, picks, count, line, g[o * run :]
-                    )
-                else:
-                    products.dense_sums(values, width, picks, count, line, g, o * run)
-        for o in range(outputs if offsets.size else 0):
-            total, sums = g[o * run + width] - l2 * x[o * run + width], g[o * run :]
-            for j in range(width):
-                sums[j] -= total * offsets[j]
-
-
-@kernel
-def _draw(
-    stream: int,
-    done: int,
-    count: int,
-    first: int,
-    held: int,
-    running: Array,
-    picks: Array,
-    shares: Array,
-) -> None:
-    """Draw rows, each with the inverse of its probability."""
-    if running.size == 0:
-        for r in range(count):
-            picks[r], shares[r] = first + rng.below(stream, done + r, held), held
-        return
-    total = running[first + held - 1]
-    for r in range(count):
-        point, row, left = rng.uniform(stream, done + r) * total, first, held
-        while left > 1:
-            half = left >> 1
-            row += half if running[row + half - 1] <= point else 0
-            left -= half
-        picks[r], shares[r] = (
-            row,
-            total / (running[row] - (running[row - 1] if row > first else 0.0)),
-        )
-
-
-@kernel
-def _base(offsets: Array, x: Array, at: int, width: int) -> float:
+def base_score(offsets: Array, x: Array, at: int, width: int) -> float:
     """The score of a row in which nothing is stored."""
     return x[at + width] - products.dot(offsets, 0, x, at, offsets.size)
 
 
 @kernel
-def _scores(
+def tile_scores(
     values: Array, indices: Array, pointers: Array, width: int, picks: Array, count: int,
     x: Array, at: int, base: float, out: Array,
 ) -> None:  # fmt: skip
@@ -188,12 +99,12 @@ def _all_scores(
     run = X.shape[1] // out.shape[0]
     for i in range(X.shape[0]):
         for o in range(out.shape[0]):
-            base, line = _base(offsets, X[i], o * run, run - 1), out[o]
+            base, line = base_score(offsets, X[i], o * run, run - 1), out[o]
             for first in range(starts[i], starts[i + 1], picks.size):
                 count = min(picks.size, starts[i + 1] - first)
                 for r in range(count):
                     picks[r] = first + r
-                _scores(
+                tile_scores(
                     values,
                     indices,
                     pointers,
@@ -208,7 +119,7 @@ def _all_scores(
 
 
 @kernel
-def _squared_norms(
+def _norms(
     values: Array, indices: Array, pointers: Array, offsets: Array, width: int, out: Array
 ) -> None:
     empty = 1.0 + products.dot(offsets, 0, offsets, 0, offsets.size)
@@ -219,4 +130,4 @@ def _squared_norms(
         total = empty + products.dot(values, first, values, first, last - first)
         for entry in range(first, last if offsets.size else first):
             total -= 2.0 * values[entry] * offsets[indices[entry]]
-        out[r] = max(total, 1.0)
+        out[r] = np.sqrt(max(total, 1.0))

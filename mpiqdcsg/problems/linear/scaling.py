@@ -1,57 +1,69 @@
 """Column statistics over all agents, and the standardized units that they define."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from mpiqdcsg.interfaces import Array, Block
+from mpiqdcsg.interfaces import Array, Block, Columns
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.problems.data.dealing import Portion
-from mpiqdcsg.problems.data.matrix import Sparse
+from mpiqdcsg.problems.data.matrix import DENSE_FROM, Sparse, dense, entries
+from mpiqdcsg.problems.data.schema import Schema
 from mpiqdcsg.problems.linear.rows import Rows
+from mpiqdcsg.problems.losses import LOSSES
 
 
-@dataclass(frozen=True)
-class Moments:
-    means: Array
-    variances: Array
-    local_means: Array
-    """For each agent here, the mean over its rows of each feature less `means`."""
-    local_squares: Array
-    """Likewise, the mean of the square of that."""
+class Statistics:
+    """Collective. It also makes the portion dense, unless all agents' rows together are sparse."""
+
+    def __init__(self, block: Block, portion: Portion) -> None:
+        features = portion.features
+        own = (len(features), entries(features).size, isinstance(features, Sparse))
+        rows, stored, sparse = zip(*block.everyone(own), strict=True)
+        self.rows, self.stored, width = sum(rows), sum(stored), features.shape[1]
+        if not all(sparse) or self.stored >= DENSE_FROM * self.rows * width:
+            portion.features, self.stored = dense(features), self.rows * width
+        local = Rows(portion)
+        self.counts, self.agents = portion.counts[:, None], block.total
+        self.target_mean = float(block.sum(local.per_agent(portion.targets))) / self.rows
+        self.sums, self.squares = (np.empty((len(self.counts), width)) for _ in range(2))
+        self.means = np.zeros(width)
+        for _ in range(2):  # the second pass keeps the digits of a spread far below the mean
+            self.centres = self.means
+            _deviations(
+                *local.matrix[:3],
+                local.starts,
+                self.centres,
+                np.empty(width),
+                self.sums,
+                self.squares,
+            )
+            shift = block.sum(self.sums) / self.rows
+            self.means = self.centres + shift
+        self.variances = block.sum(self.squares) / self.rows - shift**2
+        self.variances[self.variances <= (4 * np.finfo(float).eps * self.means) ** 2] = 0.0
+
+    def columns(self, units: "Units | None", schema: Schema, l2: float) -> Columns:
+        """The statistics in the objective's units."""
+        origin, gains = (0.0, 1.0) if units is None else (units.centres, units.gains)
+        centres, deviations = self.centres - origin, self.sums / self.counts
+        squares = self.squares / self.counts + centres * (2 * deviations + centres)
+        return Columns(
+            means=self.means - origin,
+            variances=self.variances * gains**2,
+            outputs=schema.outputs,
+            curvature=LOSSES[schema.loss].curvature,
+            l2=l2,
+            local_means=(deviations + centres) * gains,
+            local_squares=np.maximum(squares, 0.0) * gains**2,
+            local_shares=self.counts[:, 0] * (self.agents / self.rows),
+        )
 
 
-def moments(block: Block, portion: Portion, total: int) -> Moments:
-    """Two passes, so that a mean far larger than the spread costs no digits."""
-    rows = Rows(portion)
-    sums, squares = np.empty((2, len(rows.counts), rows.width))
-    stored, means = np.empty(rows.width), np.zeros(rows.width)
-    for _ in range(2):
-        _deviations(*rows.matrix[:3], rows.starts, means, stored, sums, squares)
-        shift = block.sum(sums) / total
-        means = means + shift
-    variances = block.sum(squares) / total - shift**2
-    variances[variances <= (4 * np.finfo(float).eps * means) ** 2] = 0.0
-    sums /= rows.counts[:, None]
-    squares /= rows.counts[:, None]
-    squares -= shift * (2 * sums - shift)
-    return Moments(means, variances, sums - shift, np.maximum(squares, 0.0, out=squares))
-
-
-@dataclass(frozen=True)
 class Units:
     """The model sees (feature − centre)·gain, and target − level. A constant feature has gain 0."""
 
-    centres: Array
-    gains: Array
-    level: float
-
-    @classmethod
-    def standard(cls, found: Moments, level: float) -> "Units":
-        spread = np.sqrt(found.variances)
-        return cls(
-            found.means, np.divide(1, spread, out=np.zeros_like(spread), where=spread > 0), level
-        )
+    def __init__(self, found: Statistics, centre_target: bool) -> None:
+        self.centres, self.level = found.means, found.target_mean if centre_target else 0.0
+        self.gains = 1 / np.sqrt(np.where(found.variances > 0, found.variances, np.inf))
 
     def apply(self, portion: Portion) -> Rows:
         """The rows in these units. The portion's memory is taken over."""
@@ -60,8 +72,13 @@ class Units:
         if not isinstance(features, Sparse):
             _rescale(features, self.centres, self.gains)
             return Rows(portion)
+        # A column this far from 0 has no gaps to fill in, and an offset would cost it digits.
+        far = np.abs(self.centres) * self.gains > 1e5
+        far &= np.bincount(features.indices, minlength=features.width) == len(features)
+        if far.any():
+            features.values -= np.where(far, self.centres, 0.0)[features.indices]
         features.values *= self.gains[features.indices]
-        return Rows(portion, self.centres * self.gains)
+        return Rows(portion, np.where(far, 0.0, self.centres * self.gains))
 
     def to_user(self, X: Array) -> Array:
         runs = np.array(X, np.float64).reshape(-1, len(self.gains) + 1)

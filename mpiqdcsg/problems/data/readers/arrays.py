@@ -72,7 +72,9 @@ def column(cells: Any) -> Column:
 
 def _table(columns: dict[str, Any], reading: Reading, source: str) -> Table:
     limits.check_columns(source, len(columns))
-    arrays = {name: _array(columns[name], source) for name in reading.kept(source, list(columns))}
+    given = list(columns.values())
+    kept = reading.kept(source, list(columns))
+    arrays = {name: _array(given[position], source) for name, position in kept.items()}
     if len({array.shape for array in arrays.values()}) > 1 or any(
         a.ndim != 1 for a in arrays.values()
     ):

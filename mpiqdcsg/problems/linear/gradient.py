@@ -1,0 +1,122 @@
+"""The gradients of all of a rank's agents, exact or sampled."""
+
+import numpy as np
+
+from mpiqdcsg import rng
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.jit import kernel
+from mpiqdcsg.problems import losses
+from mpiqdcsg.problems.linear import products
+from mpiqdcsg.problems.linear.rows import NOTHING, Rows, base_score, tile_scores
+
+
+class Gradient:
+    """`weight`·Σ ∇loss over each agent's rows, plus l2·x, from one call of one kernel.
+
+    With a `batch`, the sum is estimated from that many rows, drawn with replacement: evenly, or
+    in proportion to `odds`. An agent that has no more rows than that uses them all.
+    """
+
+    def __init__(
+        self,
+        rows: Rows,
+        loss: str,
+        outputs: int,
+        weight: float,
+        l2: float,
+        batch: int = 0,
+        streams: Array = NOTHING,
+        odds: Array = NOTHING,
+    ) -> None:
+        running = [np.cumsum(part) for part in np.split(odds, rows.starts[1:-1])]
+        self.out = np.empty((len(rows.counts), outputs * (rows.width + 1)))
+        self.arguments = (
+            *(*rows.matrix, rows.starts, rows.targets, losses.number_of(loss), weight, l2),
+            *(batch, streams.astype(np.int64), np.concatenate(running)),
+            *(
+                np.empty(rows.tile, np.int64),
+                np.empty((outputs + 3, rows.tile + outputs)),
+                self.out,
+            ),
+        )
+
+    def __call__(self, X: Array, k: int = 0) -> Array:
+        _gradient(X, k, *self.arguments)
+        return self.out
+
+
+@kernel
+def _gradient(
+    X: Array, k: int, values: Array, indices: Array, pointers: Array, offsets: Array, starts: Array,
+    targets: Array, loss: int, weight: float, l2: float, batch: int, streams: Array,
+    running: Array, picks: Array, scratch: Array, G: Array,
+) -> None:  # fmt: skip
+    outputs = scratch.shape[0] - 3
+    slopes, wanted, shares, bases = scratch[:outputs], scratch[-3], scratch[-2], scratch[-1]
+    run = X.shape[1] // outputs
+    width = run - 1
+    for i in range(X.shape[0]):
+        x, g, first, held = X[i], G[i], starts[i], starts[i + 1] - starts[i]
+        sampled = 0 < batch < held
+        used = batch if sampled else held
+        for j in range(x.size):
+            g[j] = l2 * x[j]
+        for o in range(outputs):
+            bases[o] = base_score(offsets, x, o * run, width)
+        for done in range(0, used, picks.size):
+            count = min(picks.size, used - done)
+            if sampled:
+                _draw(rng.word(streams[i], k), done, count, first, held, running, picks, shares)
+            for r in range(count):
+                picks[r] = picks[r] if sampled else first + done + r
+                shares[r] = shares[r] * (weight / batch) if sampled else weight
+                wanted[r] = targets[picks[r]]
+            for o in range(outputs):
+                tile_scores(
+                    values, indices, pointers, width, picks, count, x, o * run, bases[o], slopes[o]
+                )
+            losses.slopes(loss, slopes, wanted, count)
+            for o in range(outputs):
+                line = slopes[o]
+                g[o * run + width] += products.dot(line, 0, shares, 0, count)
+                for r in range(count):
+                    line[r] *= shares[r]
+                if pointers.size:
+                    products.sparse_sums(
+                        values, indices, pointers, picks, count, line, g[o * run :]
+                    )
+                else:
+                    products.dense_sums(values, width, picks, count, line, g, o * run)
+        for o in range(outputs if offsets.size else 0):
+            total, sums = g[o * run + width] - l2 * x[o * run + width], g[o * run :]
+            for j in range(width):
+                sums[j] -= total * offsets[j]
+
+
+@kernel
+def _draw(
+    stream: int,
+    done: int,
+    count: int,
+    first: int,
+    held: int,
+    running: Array,
+    picks: Array,
+    shares: Array,
+) -> None:
+    """Draw rows, each with the inverse of its probability."""
+    if running.size == 0:
+        for r in range(count):
+            picks[r], shares[r] = first + rng.below(stream, done + r, held), held
+        return
+    total = running[first + held - 1]
+    for r in range(count):
+        point, row, left = rng.uniform(stream, done + r) * total, first, held
+        while left > 1:
+            half = left >> 1
+            row += half if running[row + half - 1] <= point else 0
+            left -= half
+        picks[r], shares[r] = (
+            row,
+            total / (running[row] - (running[row - 1] if row > first else 0.0)),
+        )
