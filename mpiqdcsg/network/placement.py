@@ -6,7 +6,9 @@ import numpy as np
 
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network.graph import ends
-from mpiqdcsg.network.search import Neighbours, sweep
+from mpiqdcsg.network.search import Neighbours, depths, sweep
+
+SMALL = 16
 
 
 def order(near: Neighbours, codes: Array) -> Array:
@@ -25,7 +27,8 @@ def order(near: Neighbours, codes: Array) -> Array:
     # In a dense graph every order cuts about the same links, and the search is slow.
     if codes.size > n * max(64, n // 4):
         return np.arange(n)
-    return min(np.arange(n), np.array(_grown(near)), np.array(_halved(near)), key=cost)
+    numbered = list(range(n))
+    return min(map(np.array, (numbered, _grown(near), _halved(near, numbered))), key=cost)
 
 
 def _grown(near: Neighbours) -> list[int]:
@@ -45,21 +48,41 @@ def _grown(near: Neighbours) -> list[int]:
     return list(placed)
 
 
-def _halved(near: Neighbours) -> list[int]:
-    """Sweep each piece of the graph from a far end, cut it in the middle, and order both halves."""
+def _halved(near: Neighbours, agents: list[int]) -> list[int]:
+    """Cut each connected piece of these agents in two, and order both halves likewise."""
+    near = _among(near, agents)
     result: list[int] = []
     seen: set[int] = set()
     for start in range(len(near)):
-        if start in seen:
-            continue
-        piece = list(sweep(near, start))
-        seen.update(piece)
-        if len(piece) <= 8:
-            result += piece
-            continue
-        piece = list(sweep(near, piece[-1]))[::-1]
-        for half in piece[: len(piece) // 2], piece[len(piece) // 2 :]:
-            local = {agent: place for place, agent in enumerate(half)}
-            inside = [[local[other] for other in near[agent] if other in local] for agent in half]
-            result += [half[place] for place in _halved(inside)]
-    return result
+        if start not in seen:
+            piece = list(sweep(near, start))
+            seen.update(piece)
+            if len(piece) <= SMALL:
+                result += piece
+                continue
+            inside = _among(near, piece)
+            for half in np.array_split(_across(inside), 2):
+                result += [piece[place] for place in _halved(inside, half.tolist())]
+    return [agents[place] for place in result]
+
+
+def _among(near: Neighbours, agents: list[int]) -> Neighbours:
+    place = {agent: index for index, agent in enumerate(agents)}
+    return [[place[other] for other in near[agent] if other in place] for agent in agents]
+
+
+def _across(near: Neighbours) -> Array:
+    """The agents from one far corner to another: the pair of three whose middle cuts least."""
+    n = len(near)
+    a = depths(sweep(near, n - 1))
+    b = depths(sweep(near, int(a.argmax())))
+    aside = depths(sweep(near, int(np.minimum(a, b).argmax())))
+    c = depths(sweep(near, int((aside + 2 * np.minimum(a, b)).argmax())))
+
+    def cut(agents: Array) -> int:
+        first = set(agents[: n // 2].tolist())
+        return sum(other not in first for agent in first for other in near[agent])
+
+    best = min((np.lexsort((y, x - y)) for x, y in ((b, a), (c, a), (b, c))), key=cut)
+    # The half with the first agent goes first, which keeps it beside what came before.
+    return best if best.argmin() < n // 2 else best[::-1]

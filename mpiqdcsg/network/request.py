@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg.errors import InputError, unknown
+from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network import families
 from mpiqdcsg.network.graph import MAX_WEIGHTS, Graph, from_listings
 from mpiqdcsg.network.matrices import Table
@@ -62,7 +63,8 @@ def resolve(
         raise InputError(f"{option} describes a file, but --graph {parts[0]} is a name.")
     else:
         whole = Graph(f"--graph {','.join(parts)}", [str(agent) for agent in range(size)], [])
-    listed, phases, notes = iter(whole.phases), [], whole.notes
+    listed, notes = iter(whole.phases), whole.notes
+    phases: list[Array] = []
     for place in range(len(parts)):
         if place in names:
             built = families.named(names[place], whole.size, directed, seed, place)

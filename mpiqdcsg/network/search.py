@@ -55,18 +55,19 @@ def tree(near: Neighbours) -> Array:
         if bounds[root] >= height:
             break
         parents = sweep(near, root)
-        depths = _depths(parents)
-        if depths.max() < height:
-            best, height = parents, int(depths.max())
-        bounds = np.maximum.reduce([bounds, depths, _depths(sweep(near, int(depths.argmax())))])
+        down = depths(parents)
+        if down.max() < height:
+            best, height = parents, int(down.max())
+        bounds = np.maximum.reduce([bounds, down, depths(sweep(near, int(down.argmax())))])
     return np.array([best[agent] for agent in range(len(near))], np.int64)
 
 
-def _depths(parents: dict[int, int]) -> Array:
-    depths = [0] * len(parents)
+def depths(parents: dict[int, int]) -> Array:
+    """Each agent's distance from the root of a sweep that reached them all."""
+    depth = [0] * len(parents)
     for agent, parent in parents.items():
-        depths[agent] = depths[parent] + 1 if parent >= 0 else 0
-    return np.array(depths)
+        depth[agent] = depth[parent] + 1 if parent >= 0 else 0
+    return np.array(depth)
 
 
 def in_one_piece(graph: Graph, take_largest: bool) -> Graph:

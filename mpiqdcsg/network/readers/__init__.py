@@ -4,7 +4,6 @@ import gzip
 import math
 import os
 import re
-import zlib
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,17 @@ import numpy as np
 from mpiqdcsg.errors import InputError, unknown
 from mpiqdcsg.network.graph import Listing
 from mpiqdcsg.network.matrices import Table
-from mpiqdcsg.network.readers import cells, edges, gml, graphml, kinds, matrix, objects, positions
+from mpiqdcsg.network.readers import (
+    cells,
+    edges,
+    gml,
+    graphml,
+    headings,
+    kinds,
+    matrix,
+    objects,
+    positions,
+)
 
 FORMATS = ("edges", "matrix", "positions", "gml", "graphml")
 FOREIGN = (".dot", ".gexf", ".gv", ".json", ".mat", ".net", ".npz", ".xls", ".xlsx")
@@ -42,7 +51,7 @@ def listing(source: Any, radius: float | None, graph_format: str | None) -> List
     if kind == "gml":
         _no_radius(origin, radius)
         return gml.read(origin, text)
-    sheet = cells.split(origin, text)
+    sheet = headings.separate(cells.split(origin, text))
     kind = kind or kinds.kind(sheet, radius is not None)
     if kind == "positions":
         return positions.read(sheet, radius)
@@ -54,7 +63,7 @@ def table(source: Any) -> Table:
     """Read a matrix of weights."""
     origin, content = _content(source, "the weight matrix")
     if isinstance(content, bytes):
-        return matrix.read(cells.split(origin, _text(origin, content)))
+        return matrix.read(headings.separate(cells.split(origin, _text(origin, content))))
     return matrix.from_array(origin, content)
 
 
@@ -74,7 +83,7 @@ def _content(source: Any, otherwise: str) -> tuple[str, Any]:
             return origin, np.lib.format.open_memmap(path, "r")
         with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
-    except (OSError, EOFError, RuntimeError, ValueError, zlib.error) as error:
+    except Exception as error:  # a damaged .npy or .gz raises any of a dozen kinds
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {origin}: {reason}.") from None
     if len(content) > MAX_BYTES:

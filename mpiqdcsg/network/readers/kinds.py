@@ -3,8 +3,8 @@
 import math
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.network.readers import matrix
-from mpiqdcsg.network.readers.cells import SOURCES, TARGETS, XS, YS, Sheet, is_fraction, number
+from mpiqdcsg.network.readers.cells import Sheet, is_fraction, number
+from mpiqdcsg.network.readers.headings import AXES, ENDS, columns, repeats_labels
 
 WIDEST = 4
 """Without a header, the most columns of an edge list or of positions."""
@@ -12,21 +12,23 @@ WIDEST = 4
 
 def kind(sheet: Sheet, has_radius: bool) -> str:
     """`edges`, `matrix` or `positions`."""
-    rows = sheet.rows
-    if not matrix.is_labelled(sheet):
-        if sheet.columns(SOURCES, TARGETS) and not _is_square(sheet):
-            return "edges"
-        if has_radius or (sheet.columns(XS, YS) and not _is_square(sheet)):
-            return "positions"
+    rows, header = sheet.rows, sheet.header
     width = max(map(len, rows))
-    if matrix.is_labelled(sheet) or (_is_square(sheet) and _must_be_matrix(sheet)):
+    if repeats_labels(header, rows):
+        return "matrix"
+    if columns(header, ENDS):
+        return "edges"
+    if has_radius or columns(header, AXES):
+        return "positions"
+    if _is_square(sheet) and _must_be_matrix(sheet):
         return "matrix"
     if _is_square(sheet) and width > 2:
         raise _either(sheet, "an adjacency matrix", "--graph-format matrix")
-    if width > WIDEST and not any(math.isnan(number(cell)) for cell in rows[-1][1:]):
-        if sheet.header and len(rows) != width - 1:
-            return "edges"
+    # A matrix with a row or a column missing must not pass for an edge list.
+    if min(len(rows), width) > 2 and all(set(row[:2]) <= {"0", "1"} for row in rows):
         return "matrix"
+    if width > WIDEST and not any(math.isnan(number(cell)) for cell in rows[-1][1:]):
+        return "edges" if header and len(rows) > 2 * width else "matrix"
     if any(is_fraction(cell) for cell in rows[0][:2] + rows[-1][:2]):
         return "positions"
     if _may_be_positions(sheet):

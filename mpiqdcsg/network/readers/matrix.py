@@ -9,25 +9,20 @@ from mpiqdcsg.network.graph import check_size
 from mpiqdcsg.network.matrices import Table
 from mpiqdcsg.network.readers import objects
 from mpiqdcsg.network.readers.cells import Sheet, node
-
-
-def is_labelled(sheet: Sheet) -> bool:
-    """Whether the header names the same nodes as the first column does."""
-    labels = [row[0] for row in sheet.rows]
-    extra = len(sheet.header) - len(labels)
-    return extra in (0, 1) and sorted(sheet.header[extra:]) == sorted(labels)
+from mpiqdcsg.network.readers.headings import repeats_labels
 
 
 def read(sheet: Sheet) -> Table:
-    first = int(is_labelled(sheet))
+    first = int(repeats_labels(sheet.header, sheet.rows))
     n, width = len(sheet.rows), max(map(len, sheet.rows)) - first
-    if not first and not sheet.header and sheet.rows[0] == [str(i) for i in range(n - 1)]:
+    if n > 1 and not sheet.header and sheet.rows[0] == [str(i) for i in range(n - 1)]:
         # The column numbers that pandas writes above a matrix.
         return read(Sheet(sheet.origin, sheet.rows[1:], sheet.lines[1:], sheet.rows[0]))
     if width != n and not first:
         raise InputError(
             f"{sheet.origin} has {n} rows and {width} columns, but a matrix is square. "
-            "If it is an edge list, give --graph-format edges."
+            "Labels must be the same along its top and side. For an edge list, give "
+            "--graph-format edges."
         )
     for place, row in enumerate(sheet.rows):
         if len(row) != n + first:

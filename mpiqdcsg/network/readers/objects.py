@@ -22,7 +22,7 @@ def is_networkx(source: Any) -> bool:
 def networkx(graph: Any) -> Listing:
     origin = "the networkx graph"
     check_size(origin, len(graph), graph.number_of_edges())
-    nodes = [
+    nodes: list[Node] = [
         (str(node), {str(key).lower(): value for key, value in attributes.items()})
         for node, attributes in graph.nodes(data=True)
     ]

@@ -6,7 +6,8 @@ from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network.graph import Listing, check_size
 from mpiqdcsg.network.readers import objects
-from mpiqdcsg.network.readers.cells import XS, YS, Sheet, is_fraction, node
+from mpiqdcsg.network.readers.cells import Sheet, is_fraction, node
+from mpiqdcsg.network.readers.headings import AXES, columns
 
 FARTHEST = 1e100
 
@@ -59,7 +60,7 @@ def _check_radius(origin: str, radius: float | None) -> None:
 def _layout(sheet: Sheet) -> tuple[int | None, list[int]]:
     """The column of ids, if there is one, and the columns of coordinates."""
     header = [cell.lower() for cell in sheet.header]
-    if axes := sheet.columns(XS, YS):
+    if axes := columns(header, AXES):
         axes += [header.index("z")] if "z" in header else []
         named = [header.index(word) for word in ("id", "node", "name", "label") if word in header]
         leading = [column for column in range(min(axes)) if header[column]]
