@@ -37,7 +37,7 @@ def gaps(table: Table) -> dict[str, Array]:
     if isinstance(table.matrix, Sparse) and (holes := np.isnan(table.matrix.values)).any():
         found["features"] = np.bincount(table.matrix.row_of_entries(), holes, len(table)) > 0
     elif isinstance(table.matrix, np.ndarray):
-        found["features"] = np.isnan(table.matrix).any(axis=1)
+        found["features"] = np.asarray(np.isnan(table.matrix).any(axis=1))
     return {name: rows for name, rows in found.items() if rows.any()}
 
 

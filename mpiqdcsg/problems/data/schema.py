@@ -111,7 +111,7 @@ class Schema:
         if self.columns is None:
             return []
         text = {name: levels for name, levels in self.columns.items() if levels}
-        findings = {
+        findings: dict[str, Sequence[object]] = {
             "Read as categories": list(text),
             "Nearly every row differs, so consider --ignore for": [
                 name for name, levels in text.items() if len(levels) > max(20, rows / 2)

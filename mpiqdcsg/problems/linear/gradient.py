@@ -25,14 +25,15 @@ class Gradient:
         weight: float,
         l2: float,
         batch: int = 0,
-        streams: Array = NOTHING,
+        key: int = 0,
+        agents: Array = NOTHING,
         odds: Array = NOTHING,
     ) -> None:
         running = [np.cumsum(part) for part in np.split(odds, rows.starts[1:-1])]
         self.out = np.empty((len(rows.counts), outputs * (rows.width + 1)))
         self.arguments = (
             *(*rows.matrix, rows.starts, rows.targets, losses.number_of(loss), weight, l2),
-            *(batch, streams.astype(np.int64), np.concatenate(running)),
+            *(batch, key, agents.astype(np.int64), np.concatenate(running)),
             *(
                 np.empty(rows.tile, np.int64),
                 np.empty((outputs + 3, rows.tile + outputs)),
@@ -48,7 +49,7 @@ class Gradient:
 @kernel
 def _gradient(
     X: Array, k: int, values: Array, indices: Array, pointers: Array, offsets: Array, starts: Array,
-    targets: Array, loss: int, weight: float, l2: float, batch: int, streams: Array,
+    targets: Array, loss: int, weight: float, l2: float, batch: int, key: int, agents: Array,
     running: Array, picks: Array, scratch: Array, G: Array,
 ) -> None:  # fmt: skip
     outputs = scratch.shape[0] - 3
@@ -66,7 +67,9 @@ def _gradient(
         for done in range(0, used, picks.size):
             count = min(picks.size, used - done)
             if sampled:
-                _draw(rng.word(streams[i], k), done, count, first, held, running, picks, shares)
+                _draw(
+                    rng.stream(key, agents[i], k), done, count, first, held, running, picks, shares
+                )
             for r in range(count):
                 picks[r] = picks[r] if sampled else first + done + r
                 shares[r] = shares[r] * (weight / batch) if sampled else weight

@@ -92,6 +92,20 @@ def store(typing: Any, array: Any, first: Any, count: Any, values: Any) -> Any:
 
 
 @intrinsic
+def prefetch(typing: Any, array: Any, position: Any) -> Any:
+    """Ask for a number to be brought near. A position outside the array does no harm."""
+    types, ir, _, _ = _types()
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        read, second_level, data = map(ir.IntType(32), (0, 2, 1))
+        address = _address(context, builder, signature, arguments)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, read, second_level, data)
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), emit
+
+
+@intrinsic
 def add_product(typing: Any, total: Any, left: Any, right: Any) -> Any:
     """total + left·right, rounded twice."""
     lanes = _types()[2]

@@ -41,7 +41,7 @@ class Linear(Problem):
         self.units = Units(found, centre_target=schema.classes is None) if standardize else None
         prepare = Rows if self.units is None else self.units.apply
         self.rows = prepare(dealt.training)
-        self.held_out = dealt.held_out and prepare(dealt.held_out)
+        self.held_out = prepare(dealt.held_out) if dealt.held_out else None
 
         self.weight = block.total / found.rows
         self.mu = self.l2 = float((0.0 if l1 else 1 / found.rows) if l2 is None else l2)
@@ -58,7 +58,9 @@ class Linear(Problem):
         self.sample = self.exact
         central = dealt.central
         self.reference = block.share(
-            lambda: central and reference.optimum(prepare(central), schema, self.l2, self.l1)
+            lambda: (
+                reference.optimum(prepare(central), schema, self.l2, self.l1) if central else None
+            )
         )
         self.facts: dict[str, Any] = {
             "target": schema.target,
@@ -84,18 +86,8 @@ class Linear(Problem):
             # Up to a factor, a bound on each row's gradient: anywhere, or else where ‖x‖ ≤ 1.
             norms = self.rows.norms()
             odds = norms if self.loss.bounded else norms * (norms + np.abs(self.rows.targets))
-        key = rng.key(seed, "batch")
-        streams = np.array([rng.word(key, agent) for agent in block.agents], np.uint64)
-        self.sample = Gradient(
-            self.rows,
-            self.loss.name,
-            self.schema.outputs,
-            self.weight,
-            self.l2,
-            batch,
-            streams,
-            odds,
-        )
+        objective = (self.rows, self.loss.name, self.schema.outputs, self.weight, self.l2)
+        self.sample = Gradient(*objective, batch, rng.key(seed, "batch"), block.agents, odds)
 
     def exact_gradient(self, X: Array) -> Array:
         return self.exact(X)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
-from mpiqdcsg.problems.linear.lanes import LANES, across, add_product, load, spread, store
+from mpiqdcsg.problems.linear.lanes import LANES, across, add_product, load, prefetch, spread, store
 
 
 @kernel
@@ -51,11 +51,17 @@ def dense_sums(
     values: Array, width: int, picks: Array, count: int, slopes: Array, G: Array, at: int
 ) -> None:
     """G += Σ slopes[r]·(row r), two vectors of columns at a time."""
+    # These rows are in the cache by now. If they are consecutive, the next ones can be fetched.
+    ahead = (picks[count - 1] + 1) * width
+    pace = 2 * LANES if picks[count - 1] - picks[0] == count - 1 > 0 else 0
     for j in range(0, width, 2 * LANES):
         rest = width - j
         low, high = load(G, at + j, rest), load(G, at + j + LANES, rest - LANES)
         for r in range(count):
             slope, first = spread(slopes[r]), picks[r] * width + j
+            prefetch(values, ahead)
+            prefetch(values, ahead + LANES)
+            ahead += pace
             low = add_product(low, load(values, first, rest), slope)
             high = add_product(high, load(values, first + LANES, rest - LANES), slope)
         store(G, at + j, rest, low)

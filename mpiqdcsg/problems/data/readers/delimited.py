@@ -156,5 +156,6 @@ def _refuse_totals(table: Table) -> None:
             )
             if totals.sum() == 1 and totals[-3:].any():
                 raise InputError(
-                    f"{table.cell(int(totals.argmax()), name)}: this looks like a row of totals. Remove it."
+                    f"{table.cell(int(totals.argmax()), name)}: this looks like a row of totals. "
+                    "Remove it."
                 )

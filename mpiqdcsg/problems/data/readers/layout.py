@@ -70,7 +70,7 @@ def records(path: Path, lines: Iterable[str], separator: str) -> Iterator[Record
 
 def survey(path: Path, reading: Reading) -> Layout:
     with files.as_text(path) as file:
-        lines, size = [], 0
+        lines, size = list[str](), 0
         while len(lines) < HEAD_LINES and (line := file.readline()):
             lines.append(line)
             if (size := size + len(line)) > HEAD_CHARACTERS and len(lines) > 10:
