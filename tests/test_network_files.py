@@ -78,7 +78,7 @@ def test_arrays_and_frames():
     [
         "\ufeff1 2\r\n2 3\r\n\r\n1 3\r\n3 4",
         "1\t2\r2  3\r 1 3 # a comment, with a comma\r3\t4\t\r",
-        "% comment\n01 2\n2.0 3\n1 3\n3 4\n4 4\n2 1\n",
+        "% graph [v2]\n01 2\n2.0 3\n1 3\n3 4\n4 4\n2 1\n",
         "Our lab\n\nsep=;\nVon;Nach;;\n1;2;;\n2;3;;\n;;;\n1;3;;\n3;4;;\n",
         'Length (km),"To",From\n"1,5",2,1\n2,3,2\n,3,1\n4,4,3\n',
         ",1,2\n,2,3\n,1,3\n,3,4\n",
@@ -208,6 +208,8 @@ def test_bad_files_are_refused_with_their_cause(content, message):
 def test_limits_hold_before_memory_is_spent(monkeypatch):
     with pytest.raises(InputError, match="limit is 5,000,000"):
         build(np.random.default_rng(0).random((20_000, 2)), radius=2.0)
+    with pytest.raises(InputError, match="over 2,500,000 lines"):
+        read("1 2\n" * 3_000_000)
     monkeypatch.setattr(readers, "MAX_BYTES", 2**20)
     with pytest.raises(InputError, match="over 1 MB"):
         read(gzip.compress(b"1 2\n" * 2**20), "a.gz")

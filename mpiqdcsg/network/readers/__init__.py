@@ -104,7 +104,7 @@ def _markup(content: bytes) -> str | None:
     start = content[:65536].replace(b"\0", b"")
     if re.match(rb"[\s\x80-\xff]*<(\?xml|!|\w*:?graphml|gexf|html)", start):
         return "graphml"
-    return "gml" if re.search(rb"(?i)\bgraph\s*\[", start) else None
+    return "gml" if re.search(rb"(?im)^[^#%\n]*\bgraph\s*\[", start) else None
 
 
 def _no_radius(origin: str, radius: float | None) -> None:

@@ -10,6 +10,7 @@ from decimal import Decimal
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.network.graph import INTEGER
 
+MAX_LINES = 2_500_000
 NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
 # A spreadsheet's #N/A or #REF! is a bad cell, not a comment.
 COMMENT = re.compile(r'[ \t"]*(#(?!N/A|[A-Z/0]+[!?])|%|//|```|sep=)')
@@ -58,11 +59,13 @@ def split(origin: str, text: str) -> Sheet:
     """The table in this text, less its comments and blank rows."""
     if "\0" in text:
         raise InputError(f"{origin} is not UTF-8 text. Save it as UTF-8.")
-    numbered = enumerate(text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), 1)
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if text.count("\n") > MAX_LINES:
+        raise InputError(f"{origin} has over {MAX_LINES:,} lines, the limit for a table.")
     # networkx.write_edgelist ends each line with a dictionary.
     lines = {
         place: line.partition("{")[0] if line.endswith("}") else line
-        for place, line in numbered
+        for place, line in enumerate(text.split("\n"), 1)
         if line.strip() and not COMMENT.match(line)
     }
     separator = _separator(list(lines.values()))

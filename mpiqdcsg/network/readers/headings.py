@@ -62,7 +62,7 @@ def _is_header(row: list[str], below: list[list[str]], width: int) -> bool:
         return not NUMBER.fullmatch(row[0]) or len(row) < width
     if len(row) < width:
         return False
-    if not row[0] and below and below[0][0]:  # pandas and R leave the corner empty
+    if not row[0] and (not below or below[0][0]):  # pandas and R leave the corner empty
         return not numbers or numbers == [str(place) for place in range(max(2, len(row) - 1))]
     if numbers:
         return False

@@ -27,22 +27,20 @@ def read(sheet: Sheet) -> Table:
     for place, row in enumerate(sheet.rows):
         if len(row) != n + first:
             raise sheet.error(place, f"this row has {len(row) - first} entries, not {n}.")
-    entries = [
-        (i, j, sheet.number(i, j + first))
-        for i, row in enumerate(sheet.rows)
-        for j, cell in enumerate(row[first:])
-        if cell != "0"
-    ]
-    rows, columns, values = np.array(entries).reshape(-1, 3).T
+    values = np.zeros((n, n))
+    for i, row in enumerate(sheet.rows):
+        # A matrix holds few distinct cells, so each is parsed once in a row.
+        places = {cell: j for j, cell in enumerate(row[first:], first)}
+        parsed = {cell: sheet.number(i, j) for cell, j in places.items()}
+        values[i] = [parsed[cell] for cell in row[first:]]
     labels = [node(cell) for cell in sheet.header[-n:]] if len(sheet.header) >= n else None
-    rows, columns = rows.astype(np.int64), columns.astype(np.int64)
-    if first and labels:
-        place_of = {label: place for place, label in enumerate(labels)}
-        rows = np.array([place_of[node(row[0])] for row in sheet.rows])[rows]
-    return _checked(Table(sheet.origin, n, labels, rows, columns, values))
+    if first:
+        row_of = {row[0]: place for place, row in enumerate(sheet.rows)}
+        values = values[[row_of[cell] for cell in sheet.header[-n:]]]
+    return from_array(sheet.origin, values, labels)
 
 
-def from_array(origin: str, source: Any) -> Table:
+def from_array(origin: str, source: Any, labels: list[str] | None = None) -> Table:
     """From a NumPy array, nested lists, a SciPy sparse matrix or a data frame."""
     array = source if hasattr(source, "tocoo") else objects.numbers(origin, source)
     if len(array.shape) != 2 or array.shape[0] != array.shape[1]:
@@ -60,7 +58,8 @@ def from_array(origin: str, source: Any) -> Table:
         entries = array.tocoo(copy=True)
         entries.sum_duplicates()
         rows, columns, values = entries.row, entries.col, objects.numbers(origin, entries.data)
-    labels = [str(label) for label in source.columns] if hasattr(source, "columns") else None
+    if hasattr(source, "columns"):
+        labels = [str(label) for label in source.columns]
     return _checked(Table(origin, n, labels, rows, columns, values.astype(float)))
 
 
