@@ -1,3 +1,57 @@
-"""Decentralised optimisation over MPI, with real b-bit messages."""
+"""Decentralised optimisation over MPI, with real b-bit messages.
 
-__version__ = "0.1.0"
+Importing the package starts neither MPI nor numba: each name is loaded when it is first used.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from mpiqdcsg.version import __version__
+
+_HOMES = {
+    "solve": "api.solving",
+    "Result": "api.result",
+    "Snapshot": "engine.run",
+    "Gossip": "api.gossiping",
+    "Objective": "problems.objective",
+    "audit": "experiments.audit",
+    "Algorithm": "interfaces",
+    "Codec": "interfaces",
+    "Field": "interfaces",
+    "Option": "interfaces",
+    "InputError": "errors",
+    "RunError": "errors",
+}
+__all__ = [
+    "Algorithm",
+    "Codec",
+    "Field",
+    "Gossip",
+    "InputError",
+    "Objective",
+    "Option",
+    "Result",
+    "RunError",
+    "Snapshot",
+    "__version__",
+    "audit",
+    "solve",
+]
+
+if TYPE_CHECKING:
+    from mpiqdcsg.api.gossiping import Gossip
+    from mpiqdcsg.api.result import Result
+    from mpiqdcsg.api.solving import solve
+    from mpiqdcsg.engine.run import Snapshot
+    from mpiqdcsg.errors import InputError, RunError
+    from mpiqdcsg.experiments.audit import audit
+    from mpiqdcsg.interfaces import Algorithm, Codec, Field, Option
+    from mpiqdcsg.problems.objective import Objective
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+    if name in ("torch", "wire"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,7 +1,9 @@
 """The errors that users see: one message each, and an exit status."""
 
 import difflib
+import traceback
 from collections.abc import Iterable
+from typing import Any
 
 
 class Error(Exception):
@@ -18,6 +20,16 @@ class InputError(Error, ValueError):
 
 class RunError(Error, RuntimeError):
     """The input was sound, but the run gave no result that can be trusted."""
+
+    result: Any = None
+    """The `Result` of a run that got as far as writing one."""
+
+
+def describe(error: BaseException) -> str:
+    """What to print for an error: a traceback only where it is not one of the package's own."""
+    if not isinstance(error, Error):
+        return "".join(traceback.format_exception(error)).rstrip()
+    return "\n".join([*getattr(error, "__notes__", ()), f"mpiqdcsg: error: {error}"])
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:

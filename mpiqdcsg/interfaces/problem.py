@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mpiqdcsg.interfaces.arrays import SLICE, Array
+from mpiqdcsg.interfaces.arrays import Array, slices
 from mpiqdcsg.interfaces.team import Block
 
 
@@ -57,10 +57,9 @@ class Problem(ABC):
         return self.exact_gradient(X)
 
     def gradient_slices(self, X: Array, k: int) -> Iterable[Array]:
-        """One agent's `gradient` in slices of SLICE columns. The caller may overwrite each slice
-        of X once it has that slice's gradient, so only a separable problem can work lazily."""
-        G = self.gradient(X, k)
-        return (G[:, first : first + SLICE] for first in range(0, self.dim, SLICE))
+        """`gradient`, cut by `slices`. The caller may overwrite each slice of X as soon as it has
+        that slice's gradient, so only a separable problem can work slice by slice."""
+        return slices(self.gradient(X, k))
 
     def value(self, X: Array) -> Array | None:
         """fᵢ at each row of X, if known."""
@@ -68,7 +67,7 @@ class Problem(ABC):
 
     @abstractmethod
     def smoothness(self) -> Array:
-        """For each agent, Lᵢ: a bound on, or else an estimate of, its gradient's Lipschitz constant."""
+        """For each agent, the Lipschitz constant Lᵢ of its gradient: a bound, or an estimate."""
 
     def optimum(self) -> Array | None:
         """x*, where it is known or cheap. It is for the monitor, and never feeds an update."""

@@ -1,7 +1,9 @@
 """A team whose agents are placed on its ranks, with sums that no layout can change."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +15,7 @@ from mpiqdcsg.transport.mpi import MPI
 from mpiqdcsg.transport.team import Team
 
 T = TypeVar("T")
+U = TypeVar("U")
 
 NOT_FINITE = 2047
 
@@ -69,17 +72,30 @@ class Block(Team):
             return self.attempt(lambda: self.objects.recv(source=0, tag=0))
         return self.attempt(lambda: self._send_portions(portion))
 
-    def gather(self, item: T) -> Iterator[T]:
-        """On rank 0, each rank's item in turn, so that it holds one at a time. Elsewhere, nothing.
+    def gather(self, items: Iterable[T], take: Callable[[Iterator[T]], U]) -> U:
+        """Rank 0 calls `take` on every rank's items, which arrive one at a time, in rank order.
 
-        Every rank must run the iterator to its end.
+        Every rank gets what `take` returns, or raises its error.
         """
+
+        def arrivals() -> Iterator[T]:
+            yield from items
+            for rank in range(1, self.size):
+                while (item := self.objects.recv(source=rank, tag=0)) is not None:
+                    yield item
+
+        def take_all() -> U:
+            arriving = arrivals()
+            try:
+                # A chain has no `close`, so `take` cannot cut the arrivals short.
+                return take(chain(arriving))
+            finally:
+                deque(arriving, maxlen=0)
+
         if self.rank > 0:
-            self.objects.ssend(item, 0, tag=0)
-            return
-        yield item
-        for rank in range(1, self.size):
-            yield self.objects.recv(source=rank, tag=0)
+            for item in chain(items, [None]):
+                self.objects.ssend(item, 0, tag=0)
+        return self.share(take_all)
 
     def _send_portions(self, portion: Callable[[Array], Any]) -> Any:
         waiting = list(range(self.size - 1, 0, -1))

@@ -12,7 +12,7 @@ except (ImportError, RuntimeError) as error:
         f"mpi4py said: {str(error).splitlines()[0]}"
     ) from None
 
-__all__ = ["MPI", "check_launcher"]
+__all__ = ["MPI", "check_launcher", "library"]
 
 # How each launcher tells a process the job's size, and its rank. The innermost comes first.
 LAUNCHERS = {
@@ -20,6 +20,11 @@ LAUNCHERS = {
     "PMI_SIZE": "PMI_RANK",
     "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
 }
+
+
+def library() -> str:
+    name, version = MPI.get_vendor()
+    return f"{name} {'.'.join(map(str, version))}"
 
 
 def check_launcher() -> None:
@@ -32,7 +37,7 @@ def check_launcher() -> None:
         raise SystemExit(0)
     raise InputError(
         f"the launcher started {os.environ[variable]} processes ({variable}), but "
-        f"{MPI.get_vendor()[0]} sees only one, so the two do not belong together. Use the mpirun "
+        f"{library()} sees only one, so the two do not belong together. Use the mpirun "
         "that came with this MPI library (beside `python`, if it came from a wheel). Under Slurm, "
         "try `srun --mpi=pmi2` for MPICH or `srun --mpi=pmix` for Open MPI."
     )

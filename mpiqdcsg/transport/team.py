@@ -3,19 +3,17 @@
 import pickle
 import sys
 import time
-import traceback
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any, NoReturn, TypeVar
 
 from mpi4py.util import pkl5
 
-from mpiqdcsg.errors import Error, RunError
+from mpiqdcsg.errors import Error, InputError, RunError, describe
 from mpiqdcsg.transport.mpi import MPI, check_launcher
 
 T = TypeVar("T")
 
-FAILURE_TAG = 1
+FAILURE_TAG, REFUSAL_TAG = 1, 2
 GRACE_SECONDS = 1.0
 
 
@@ -35,6 +33,15 @@ class Team:
         """A team of this rank only."""
         return cls(MPI.COMM_SELF)
 
+    def __enter__(self) -> "Team":
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        """An error that the other ranks do not share would leave them waiting for ever."""
+        if error is not None and error is not self.shared_error and self.size > 1:
+            self.abort(error)
+        self.comm.Free()
+
     def attempt(self, work: Callable[[], T]) -> T:
         result: Any = None
         failure = None
@@ -46,7 +53,7 @@ class Team:
         if not self.comm.allreduce(failure is not None, MPI.LOR):
             return result
         first = next(error for error in self.everyone(_portable(failure)) if error is not None)
-        self.raise_together(failure if failure and str(failure) == str(first) else first)
+        return self.raise_together(failure if failure and str(failure) == str(first) else first)
 
     def share(self, work: Callable[[], T]) -> T:
         result = self.attempt(work if self.rank == 0 else lambda: None)
@@ -54,6 +61,15 @@ class Team:
             return result  # type: ignore[return-value]
         self.sent += self.weigh(result) if self.rank == 0 else 0
         return self.objects.bcast(result)
+
+    def alike(self, work: Callable[[], T]) -> T:
+        """Run collective `work` that refuses bad settings on every rank, or on none."""
+        try:
+            return work()
+        except InputError as error:
+            if self._all_arrive():
+                self.raise_together(error)
+            raise
 
     def everyone(self, item: T) -> list[T]:
         self.sent += self.weigh(item)
@@ -90,8 +106,15 @@ class Team:
             time.sleep(0.1)  # a launcher drops output that it has not yet forwarded
         MPI.COMM_WORLD.Abort(error.status if isinstance(error, Error) else 1)
 
-    def close(self) -> None:
-        self.comm.Free()
+    def _all_arrive(self) -> bool:
+        """Whether every rank calls this soon. A barrier could pair with another collective."""
+        others = [rank for rank in range(self.size) if rank != self.rank]
+        requests = [self.comm.Isend(b"", rank, REFUSAL_TAG) for rank in others]
+        requests += [self.comm.Irecv(bytearray(), rank, REFUSAL_TAG) for rank in others]
+        deadline = time.monotonic() + 3 * GRACE_SECONDS
+        while not (arrived := MPI.Request.Testall(requests)) and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return arrived
 
     def _rest(self) -> None:
         """A barrier that leaves the cores to whoever is still working; MPI's own would spin."""
@@ -102,18 +125,21 @@ class Team:
                 time.sleep(min(waited / 20, 0.02))
 
 
-def describe(error: BaseException) -> str:
-    """What to print for an error: a traceback only where it is not one of the package's own."""
-    if not isinstance(error, Error):
-        return "".join(traceback.format_exception(error)).rstrip()
-    return "\n".join([*getattr(error, "__notes__", ()), f"mpiqdcsg: error: {error}"])
-
-
 def _portable(error: Exception | None) -> Error | None:
     """An error that can be sent to other ranks, whatever the user's code raised."""
     if error is None or isinstance(error, Error):
         return error
     portable = RunError(f"{type(error).__name__}: {error}")
-    with suppress(Exception):
-        portable.add_note(describe(error))
+    portable.add_note(describe(error))
     return portable
+
+
+def end_job_on_uncaught_errors(team: Team) -> None:
+    """Where users drive the rounds, a rank that raises must not leave its neighbours waiting."""
+    if team.size == 1:
+        return
+
+    def hook(kind: object, error: BaseException, trace: object) -> None:
+        team.abort(error)
+
+    sys.excepthook = hook

@@ -1,0 +1,29 @@
+"""Doan, Maguluri and Romberg (IEEE TAC, 2021): equation (15), then projection onto the range.
+
+V = (1 − βₖ) X + βₖ A Q − αₖ G(X)
+X ← clip(V, ℓ, u)
+"""
+
+import numpy as np
+
+from mpiqdcsg.algorithms.qdcsg import Qdcsg
+from mpiqdcsg.interfaces import Array, Setup
+
+
+class QdcsgProjected(Qdcsg):
+    name = "qdcsg-projected"
+    accepts = frozenset({"grid"})
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.low, self.high = self.resolved["range"]
+
+    # The state is V. The quantizer clips it just as the projection does, and counts that, so an
+    # optimum outside the range is noticed.
+    def step(self, k: int) -> None:
+        self.mix.send(self.X, k)
+        np.minimum(np.maximum(self.X, self.low, out=self.X), self.high, out=self.X)
+        self.update(self.mix.average_slices(), k)
+
+    def answer(self) -> Array:
+        return np.clip(self.X, self.low, self.high)

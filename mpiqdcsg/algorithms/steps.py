@@ -1,0 +1,32 @@
+"""The step-size constants that several algorithms share."""
+
+from collections.abc import Callable
+
+from mpiqdcsg import schedules
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Algorithm, Option
+from mpiqdcsg.interfaces.option import not_negative, positive
+
+STEP = {"step": Option("a constant gradient step η (default: derived)", positive, "η")}
+GAMMA = {"gamma": Option("the consensus step γ (default: derived from the codec)", positive, "γ")}
+DECAYING = {
+    **STEP,
+    "c_alpha": Option("Cα in the step αₖ = Cα/(1 + h + k) (default: 2/μ)", positive, "C"),
+    "h": Option("h in the steps (default: derived, to keep round 0 stable)", not_negative, "H"),
+}
+
+
+def decaying(algorithm: Algorithm, offset: Callable[[float], float]) -> schedules.Schedule:
+    """αₖ = Cα/(1 + h + k), unless a constant step was given. `offset` derives h from Cα."""
+    given, mu = algorithm.setup.constants, algorithm.problem.mu
+    if given["step"] is not None:
+        if given["c_alpha"] is not None:
+            raise InputError("--step replaces the steps that --c-alpha sets: give one of them")
+        return schedules.constant(algorithm.constant("step", float))
+    if mu <= 0 and given["c_alpha"] is None:
+        raise InputError(
+            f"{algorithm.name} derives its steps from the strong convexity μ, and none is known. "
+            "Give --c-alpha or --step, or a positive --l2 or `mu`, or use primal-dual."
+        )
+    c_alpha = algorithm.constant("c_alpha", lambda: 2 / mu)
+    return schedules.harmonic(c_alpha, algorithm.constant("h", lambda: offset(c_alpha)))

@@ -1,0 +1,46 @@
+"""Gradient tracking, DIGing (Nedić, Olshevsky and Shi, SIAM Journal on Optimization, 2017).
+
+    X⁺ = A X − ηS
+    S⁺ = A S + G⁺ − G,   S₀ = G₀
+
+It sends two vectors a round.
+"""
+
+import numpy as np
+
+from mpiqdcsg.algorithms import steps
+from mpiqdcsg.algorithms.linear import add
+from mpiqdcsg.interfaces import Algorithm, Setup
+
+
+class Tracking(Algorithm):
+    name = "tracking"
+    exact = True
+    tolerates = frozenset({"changing", "asymmetric"})
+    constants = steps.STEP
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        self.mix_x, self.mix_s = setup.open("x"), setup.open("s")
+        self.eta = self.constant("step", self.safe_step)
+        # S less the newest gradient, so that a round needs only one.
+        self.S = self.state["S"] = np.zeros_like(self.X)
+
+    def step(self, k: int) -> None:
+        X, S = self.X, self.S
+        self.mix_x.send(X, k)
+        G = self.problem.gradient(X, k)
+        add(S, 1.0, G)
+        self.mix_s.send(S, k)
+        # A·V as V − (I − A)V: rounding a frame then leaves the agents' sum as it was.
+        add(X, -1.0, self.mix_x.disagreement())
+        add(X, -self.eta, S)
+        add(S, -1.0, self.mix_s.disagreement())
+        add(S, -1.0, G)
+
+    def safe_step(self) -> float:
+        network = self.setup.network
+        room = min(1.0, 1 + network.constants["lambda_min"]) ** 2
+        if network.period != 1 or not network.symmetric:
+            room = min(room, network.constants["gap"])
+        return room / (3 * self.setup.smoothness)

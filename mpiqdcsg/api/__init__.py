@@ -1,0 +1,1 @@
+"""What users call from Python. The package exports these names when they are first used."""

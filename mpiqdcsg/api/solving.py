@@ -1,0 +1,65 @@
+"""`solve`: the command line's `run`, for Python."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from mpiqdcsg.api.result import Result
+from mpiqdcsg.engine.execution import Outcome, execute
+from mpiqdcsg.engine.run import Callback
+from mpiqdcsg.errors import RunError
+from mpiqdcsg.monitor import failure
+from mpiqdcsg.settings import read_toml
+from mpiqdcsg.transport import Team
+
+SMALL = 1 << 20
+"""A solution of up to this many numbers is sent to every rank."""
+
+
+def solve(
+    config: str | os.PathLike[str] | None = None,
+    /,
+    *,
+    callback: Callback | None = None,
+    comm: Any = None,
+    **settings: Any,
+) -> Result:
+    """Run a job on every rank of the mpi4py communicator `comm` (default: all)..
+
+    The keywords are the command line's options, and override the TOML file `config`. `callback` is
+    shown a `Snapshot` at each reading, and stops the run by returning True.
+
+    Bad input raises `InputError` on every rank. A run that fails raises `RunError`, whose `result`
+    has what it wrote. An exception that only some ranks meet ends the whole job.
+    """
+    with Team(comm) as team:
+        outcome = execute(team, with_config(team, config, settings), callback)
+        message = failure(outcome.summary)
+        result = Result(team.share(outcome.path.absolute))
+        vars(result).update(team.share(lambda: _parts(outcome, fitted=not message)))
+        if outcome.mean is not None:
+            result.mean = outcome.mean
+    if message:
+        error = RunError(f"{message} Its files are in {outcome.path}.")
+        error.result = result
+        raise error
+    return result
+
+
+def with_config(team: Team, config: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Collective. Rank 0 reads the file, which the other hosts need not have."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    return team.share(lambda: {} if config is None else read_toml(config)) | given
+
+
+def _parts(outcome: Outcome, fitted: bool) -> dict[str, Any]:
+    """What the other ranks need, since they may not see the folder."""
+    result, summary = Result(outcome.path), outcome.summary
+    wanted = {
+        "summary": True,
+        "metrics": True,
+        "mean": outcome.mean is None,
+        "solution": summary["agents"] * summary["dim"] <= SMALL,
+        "model": fitted and summary["settings"]["data"] is not None,
+    }
+    return {name: getattr(result, name) for name in wanted if wanted[name]}

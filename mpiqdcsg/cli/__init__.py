@@ -1,0 +1,62 @@
+"""The command line: parse, print, exit status.
+
+A command is a module here with `declare(parser)` and `main(arguments, team) -> status`. Its top
+imports start neither MPI nor numba, so that `--help` is quick.
+"""
+
+import gc
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+
+from mpiqdcsg.errors import Error, describe, unknown
+
+COMMANDS = {
+    "run": "solve a problem (the default command)",
+    "plan": "predict a run's rounds, bits, time and memory, and start no job",
+    "sweep": "run a grid of settings and seeds, and write one table",
+    "reproduce": "compute the paper's figures",
+    "report": "draw runs or a sweep in one page",
+    "audit": "replay a capture, and name the first frame that differs",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        os.environ.setdefault(threads, "1")
+    # Imports make many objects and little garbage, and every rank pays for the search.
+    gc.set_threshold(1_000_000)
+    words = list(sys.argv[1:] if argv is None else argv)
+    team = None
+    try:
+        from mpiqdcsg.cli.parser import Parser
+
+        name = words.pop(0) if words and words[0] in COMMANDS else "run"
+        command = importlib.import_module(f"{__name__}.{name}")
+        parser = Parser(name, COMMANDS)
+        command.declare(parser)
+        parser.answer_questions(words)
+
+        from mpiqdcsg.transport import Team
+
+        with Team() as team:
+            team.attempt(lambda: _refuse_misspelt_command(name, words))
+            arguments = team.attempt(lambda: parser.read(words))
+            return command.main(arguments, team)
+    except Error as error:
+        if team is None or team.rank == 0:
+            print(describe(error), file=sys.stderr, flush=True)
+        return error.status
+    except MemoryError:
+        print("mpiqdcsg: error: out of memory. Use more hosts, or a smaller job.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    finally:
+        gc.freeze()  # spares the last search too, at exit
+
+
+def _refuse_misspelt_command(name: str, words: list[str]) -> None:
+    if name == "run" and words and words[0].isalpha() and not os.path.exists(words[0]):  # noqa: PTH110
+        raise unknown("command", words[0], COMMANDS)

@@ -1,0 +1,26 @@
+"""`mpiqdcsg audit DIR`."""
+
+from typing import TYPE_CHECKING, Any
+
+from mpiqdcsg.cli.parser import Parser
+
+if TYPE_CHECKING:
+    from mpiqdcsg.transport import Team
+
+
+def declare(parser: Parser) -> None:
+    parser.add_argument("path", metavar="DIR", help="a run that was made with --capture")
+    for name in ("data", "test", "graph", "weights", "start"):
+        parser.add_argument(f"--{name}", metavar="PATH", help="where that file is now, if it moved")
+
+
+def main(arguments: dict[str, Any], team: "Team") -> int:
+    from mpiqdcsg.experiments.audit import audit
+
+    found = team.share(lambda: audit(**arguments))
+    if team.rank == 0:
+        print(
+            f"{arguments['path']} is what its settings give: all {found.frames:,} frames of "
+            f"{found.rounds:,} rounds ({found.bytes:,} bytes) and the solution match the replay."
+        )
+    return 0

@@ -1,0 +1,151 @@
+"""What a run shows: its progress, and a short table at the end."""
+
+import shlex
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+Show = Callable[[int, int | None, float | None], None]
+
+ENDINGS = {
+    "iterations": "finished after {k} rounds",
+    "tolerance": "converged after {k} rounds",
+    "time_limit": "UNFINISHED: paused by the time limit after {k} rounds",
+    "signal": "UNFINISHED: paused by a signal after {k} rounds",
+}
+
+
+@contextmanager
+def progress() -> Iterator[Show]:
+    """A bar on a terminal. Anywhere else, plain lines, ever further apart."""
+    began = time.monotonic()
+    with ExitStack() as stack:
+        show, wait = (_bar(stack), 0.3) if on_a_terminal() else (_lines(began), 2.0)
+        yield lambda *state: show(*state) if time.monotonic() - began > wait else None
+
+
+def on_a_terminal() -> bool:
+    return sys.stderr.isatty() or _launcher_has_a_terminal()
+
+
+def _launcher_has_a_terminal() -> bool:
+    """A launcher hands its ranks pipes, so look at where its own errors go."""
+    process = Path("/proc/self")
+    try:
+        for _ in range(3):  # the launcher may have put a proxy in between
+            process = Path("/proc", (process / "stat").read_text().rpartition(")")[2].split()[1])
+            if (
+                (process / "comm")
+                .read_text()
+                .startswith(("mpirun", "mpiexec", "prterun", "orterun"))
+            ):
+                return str((process / "fd/2").readlink()).startswith(("/dev/pts/", "/dev/tty"))
+    except OSError:
+        pass
+    return False
+
+
+def _bar(stack: ExitStack) -> Show:
+    bars: list[Any] = []
+
+    def show(k: int, total: int | None, error: float | None) -> None:
+        if not bars:
+            from rich.console import Console
+            from rich.progress import BarColumn, Progress, TimeElapsedColumn
+
+            columns = (BarColumn(30), TimeElapsedColumn(), "{task.description}")
+            console = Console(stderr=True, force_terminal=True)
+            bar = Progress(*columns, console=console, transient=True, auto_refresh=False)
+            bars.extend([stack.enter_context(bar), bar.add_task("", total=total)])
+        bars[0].update(bars[1], completed=k, description=_status(k, total, error), refresh=True)
+
+    return show
+
+
+def _lines(began: float) -> Show:
+    due = 0.0
+
+    def show(k: int, total: int | None, error: float | None) -> None:
+        nonlocal due
+        if (seconds := time.monotonic() - began) >= due:
+            print(f"{seconds:.0f} s: {_status(k, total, error)}", file=sys.stderr, flush=True)
+            due = seconds + min(seconds, 600)
+
+    return show
+
+
+def _status(k: int, total: int | None, error: float | None) -> str:
+    return (
+        f"round {k:,}"
+        + (f" of {total:,}" if total else "")
+        + (f", error {error:.1e}" if error else "")
+    )
+
+
+def print_table(rows: Mapping[str, str | None]) -> None:
+    """Labelled lines, leaving out those with nothing to say."""
+    width = max(len(label) for label, text in rows.items() if text)
+    print(
+        *(f"{label:<{width}}  {text}" for label, text in rows.items() if text), sep="\n", flush=True
+    )
+
+
+def amount(value: float, unit: str) -> str:
+    """1234567, "bit" → 1.23 Mbit."""
+    for prefix in ("", "k", "M", "G", "T", "P"):
+        if value < 999.5 or prefix == "P":
+            break
+        value /= 1000
+    return f"{value:.3g} {prefix}{unit}"
+
+
+def counted(count: int, thing: str) -> str:
+    return f"{count:,} {thing}{'' if count == 1 else 's'}"
+
+
+def method_line(settings: Mapping[str, Any]) -> str:
+    bits = f" at {counted(settings['bits'], 'bit')}" if settings["bits"] else ""
+    return f"{settings['algorithm']}, {settings['codec']} codec{bits}"
+
+
+def outcome_rows(summary: Mapping[str, Any], path: Path) -> dict[str, str | None]:
+    settings, k, bits = summary["settings"], summary["iterations"], summary["bits_per_link"]
+
+    def shown(name: str, form: str) -> str | None:
+        return None if summary.get(name) is None else form.format(summary[name])
+
+    fitted = settings["data"] and f"{settings['loss']} loss, λ = {settings['l2']:.3g}"
+    if fitted and settings["target"]:
+        fitted = f"target {settings['target']}, {fitted}"
+    stop = "within {:.2g} of the optimum, relative (certified)"
+    if not summary["certified"]:
+        stop = "{:.2g}, on the gradient norm (not a certificate)"
+    saving = f", {bits / (64 * summary['dim'] * k):.1%} of float64's" if bits else ""
+    paused = ENDINGS[summary["stop_reason"]].startswith("UNFINISHED")
+    return {
+        "run": ENDINGS[summary["stop_reason"]].format(k=f"{k:,}"),
+        "method": method_line(settings),
+        "size": f"{counted(summary['agents'], 'agent')} on {counted(summary['ranks'], 'rank')}, "
+        f"dimension {summary['dim']:,}",
+        "model": fitted,
+        "error": shown("error", stop) if settings["tolerance"] else None,
+        "consensus error": shown("consensus_error", "{:.3g}"),
+        "optimality error": shown("optimality_error", "{:.3g}"),
+        "gradient norm": shown("gradient_norm", "{:.3g}"),
+        "slope": None
+        if summary["exact"]
+        else shown("slope", "{:.2f} (log error against log round)"),
+        **{name.replace("_", " "): shown(name, "{:.4g}") for name in summary if _is_score(name)},
+        "bits per link": amount(bits, "bit") + saving,
+        "time": f"{summary['seconds']:.3g} s"
+        + (f", {1e6 * summary['seconds'] / k:,.1f} µs a round" if k else ""),
+        "results": str(path),
+        "to continue": f"mpiqdcsg --resume --out {shlex.quote(str(path))}" if paused else None,
+    }
+
+
+def _is_score(name: str) -> bool:
+    return name.endswith(("_accuracy", "_rmse"))

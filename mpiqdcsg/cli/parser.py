@@ -1,0 +1,79 @@
+"""Options on the command line, made from the declaration of the settings."""
+
+import argparse
+import os
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from mpiqdcsg.errors import InputError, unknown
+from mpiqdcsg.interfaces import Option
+from mpiqdcsg.settings.catalogue import groups, spelt
+from mpiqdcsg.settings.method import own_constants
+from mpiqdcsg.version import __version__
+
+RANK_VARIABLES = ("OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK")
+
+
+class Parser(argparse.ArgumentParser):
+    """Raises `InputError` where argparse would exit, so that only one rank speaks."""
+
+    def __init__(self, command: str, commands: Mapping[str, str]) -> None:
+        listing = "\n".join(f"  {name:<10} {what}" for name, what in commands.items())
+        super().__init__(
+            prog=f"mpiqdcsg {command}",
+            description=f"commands:\n{listing}" if command == "run" else commands[command],
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            argument_default=argparse.SUPPRESS,
+            allow_abbrev=False,
+        )
+        self.add_argument("--version", action="version", version=__version__)
+        # argparse would take -1e-3 and -1,2 for options.
+        self._negative_number_matcher = re.compile(r"-\.?\d")
+
+    def add_settings(self, several: bool = False) -> None:
+        """A TOML file and every setting. With `several`, an option takes a list of values."""
+        self.usage = "%(prog)s [CONFIG.toml] [options]"
+        self.add_argument(
+            "config", nargs="?", default=None, help="settings, which options override"
+        )
+        self.several = several
+        for title, options in groups().items():
+            self._add_group(title, options)
+
+    def answer_questions(self, words: Sequence[str]) -> None:
+        """Print the help or the version, and exit, without starting MPI."""
+        for question in {"-h", "--help", "--version"}.intersection(words):
+            if all(os.environ.get(variable, "0") == "0" for variable in RANK_VARIABLES):
+                self.parse_args([question])
+            self.exit()
+
+    def read(self, words: Sequence[str]) -> dict[str, Any]:
+        # Underscores, as in TOML and Python, are as good as hyphens.
+        words = [re.sub(r"^--\w[\w-]*", lambda name: name[0].replace("_", "-"), w) for w in words]
+        arguments, extra = self.parse_known_args(words)
+        if extra and hasattr(self, "several") and not self.several:
+            known = self._option_string_actions
+            own = own_constants(vars(arguments))
+            self._add_group("", {name: own[name] for name in own if spelt(name) not in known})
+            arguments, extra = self.parse_known_args(words)
+        for word in extra:
+            if word.startswith("-"):
+                raise unknown("option", word.partition("=")[0], self._option_string_actions)
+            self.error(f"{word!r} belongs to no option")
+        return vars(arguments)
+
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def _add_group(self, title: str, options: Mapping[str, Option]) -> None:
+        group = self.add_argument_group(title)
+        for name, option in options.items():
+            how: dict[str, Any] = {"metavar": option.metavar}
+            if option.metavar is None:
+                how = {"action": argparse.BooleanOptionalAction}
+            elif isinstance(option.metavar, tuple):
+                how["nargs"] = len(option.metavar)
+            elif self.several:
+                how["nargs"] = "+"
+            group.add_argument(spelt(name), help=option.help.replace("%", "%%"), **how)

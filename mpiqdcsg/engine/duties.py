@@ -1,0 +1,89 @@
+"""What happens between rounds, beside the monitor: checkpoints, pauses and progress."""
+
+import math
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import numpy as np
+
+from mpiqdcsg.interfaces import Block
+
+LOOK_SECONDS = 0.25
+
+
+class Every:
+    """Calls `action` after each multiple of `period` rounds."""
+
+    def __init__(self, period: int, k: int, action: Callable[[], None]) -> None:
+        self.period, self.action = period, action
+        self.due: float = (k // period + 1) * period
+
+    def visit(self, k: int) -> None:
+        self.action()
+        self.due = k + self.period
+
+
+class Timely:
+    """A duty that comes round every LOOK_SECONDS or so, however long a round takes."""
+
+    def __init__(self, k: int) -> None:
+        self.due: float = k + 1
+        self._k, self._at = k, time.monotonic()
+
+    def seconds_per_round(self, k: int) -> float:
+        return (time.monotonic() - self._at) / (k - self._k)
+
+    def come_again(self, k: int, seconds_per_round: float) -> None:
+        rounds = min(LOOK_SECONDS / max(seconds_per_round, 1e-9), 8 * (k - self._k))
+        self.due, self._k, self._at = k + max(1, int(rounds)), k, time.monotonic()
+
+
+class Pause(Timely):
+    """The ranks agree to pause when one has had SIGUSR1, or has reached the time limit."""
+
+    def __init__(
+        self, block: Block, k: int, last: int, signalled: threading.Event, deadline: float | None
+    ) -> None:
+        super().__init__(k)
+        self.block, self.last, self.signalled = block, last, signalled
+        self.deadline = deadline or math.inf
+
+    def visit(self, k: int) -> str | None:
+        mine = [
+            self.signalled.is_set(),
+            time.monotonic() >= self.deadline,
+            self.seconds_per_round(k),
+        ]
+        signalled, late, slowest = self.block.max(np.array([mine], float))
+        self.come_again(k, slowest)
+        if k >= self.last:
+            return None
+        return "signal" if signalled else "time_limit" if late else None
+
+
+class Tell(Timely):
+    """Tells one rank's display how far the run is. It sends nothing."""
+
+    def __init__(self, k: int, show: Callable[[int], None]) -> None:
+        super().__init__(k)
+        self.show = show
+
+    def visit(self, k: int) -> None:
+        self.show(k)
+        self.come_again(k, self.seconds_per_round(k))
+
+
+@contextmanager
+def catching_sigusr1() -> Iterator[threading.Event]:
+    signalled = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield signalled  # only the main thread may set a handler
+        return
+    before = signal.signal(signal.SIGUSR1, lambda *_: signalled.set())
+    try:
+        yield signalled
+    finally:
+        signal.signal(signal.SIGUSR1, before or signal.SIG_DFL)

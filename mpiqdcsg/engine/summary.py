@@ -1,0 +1,59 @@
+"""summary.json."""
+
+import platform
+import sys
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpiqdcsg import theory
+from mpiqdcsg.engine.assembly import Job
+from mpiqdcsg.monitor import Reading
+from mpiqdcsg.store.files import FORMAT
+from mpiqdcsg.store.folder import METRICS
+from mpiqdcsg.store.metrics import read_metrics
+from mpiqdcsg.transport.mpi import library
+from mpiqdcsg.version import __version__
+
+
+def summarise(job: Job, path: Path, reading: Reading, facts: dict[str, Any]) -> dict[str, Any]:
+    settings, described = job.resolved(), job.problem.describe()
+    notes = [*job.network.notes, *described.pop("notes", [])]
+    certified = job.problem.mu > 0
+    if job.tolerance and not certified:
+        notes.append(
+            "No positive μ is known, so the stop was on the gradient norm and is not a certificate."
+        )
+    metrics = read_metrics(path / METRICS)
+    errors = metrics["lyapunov"]
+    if np.isnan(errors).all():
+        errors = metrics["consensus_error"] + metrics["gradient_norm"] ** 2
+    return {
+        "format": FORMAT,
+        "agents": job.block.total,
+        "ranks": job.block.size,
+        "dim": job.problem.dim,
+        **facts,
+        "error": reading.error,
+        "certified": certified,
+        "exact": job.exact,
+        **reading.metrics,
+        "slope": theory.slope(metrics["iteration"], errors),
+        "mu": job.problem.mu,
+        "links": len(job.network.sources),
+        "graph_constants": job.network.constants,
+        **{name: value for name, value in described.items() if name not in settings},
+        "notes": notes,
+        "settings": settings,
+        "versions": {
+            "mpiqdcsg": __version__,
+            "method": job.algorithm.version,
+            "python": platform.python_version(),
+            "mpi": library(),
+            **{
+                name: sys.modules[name].__version__
+                for name in ("mpi4py", "numpy", "numba", "bitarray")
+            },
+        },
+    }

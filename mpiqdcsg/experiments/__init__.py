@@ -1,0 +1,1 @@
+"""The researcher's commands: audit, plan, sweep and reproduce."""

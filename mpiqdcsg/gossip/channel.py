@@ -1,0 +1,160 @@
+"""One round on one channel: encode, exchange, decode, mix, and count the bytes."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+
+import numpy as np
+
+from mpiqdcsg.gossip import mixing
+from mpiqdcsg.gossip.route import Layout, Route
+from mpiqdcsg.gossip.streams import Streams
+from mpiqdcsg.interfaces import SLICE, Array, Codec, Network, Piece, slices
+from mpiqdcsg.transport import Links
+
+MOST_KEPT_ROUTES = 64
+
+
+class Channel:
+    """Implements `interfaces.Channel`. `bits` gives b from each round at which it changes."""
+
+    def __init__(
+        self,
+        codec: Codec,
+        bits: Mapping[int, int],
+        agents: Array,
+        network: Network,
+        streams: Streams,
+        links: Links | None,
+    ) -> None:
+        self.codec, self.streams, self.neighbours = codec, streams, streams.neighbours
+        self.error = codec.error(min(bits.values()))
+        self.layout = Layout(codec, bits[0])
+        self.observer: Callable[[Channel], None] | None = None
+        """Called with each round's frames in place."""
+        self.k = -1
+        self.route: Route
+        self._bits, self._agents, self._network, self._links = bits, agents, network, links
+        self._routes: dict[tuple[int, int], Route] = {}
+        self._plan_from: float = 0
+        self._sent = np.zeros(len(streams.outward), np.int64)
+        self._uncounted = 0
+
+    def __call__(self, X: Array, k: int) -> Array:
+        self.send(X, k)
+        return self.average()
+
+    def send(self, X: Array, k: int, senders: Array | None = None) -> None:
+        if k >= self._plan_from or senders is not None:
+            self._plan(k, senders)
+        route, self.k = self.route, k
+        for piece in route.outgoing:
+            self.codec.encode(X if self._whole else self._part(X, piece), piece, k)
+            for pack in piece.transfers:
+                pack()
+        for action in route.start:
+            action()
+        self._uncounted += 1
+        if self.observer:
+            self.observer(self)
+
+    def receive(self) -> Array:
+        route, codec = self.route, self.codec
+        route.finish()
+        for piece in route.incoming:
+            for unpack in piece.transfers:
+                unpack()
+            codec.decode(piece, self.k)
+            if codec.estimate is None:
+                if route.everyone and len(route.incoming) == 1:
+                    return piece.values
+                mixing.put(piece.values, piece.slots, piece.first, self._table)
+        return self._table
+
+    def average(self) -> Array:
+        mixing.average(self.receive(), *self._terms, self._mixed)
+        return self._mixed
+
+    def average_slices(self) -> Iterable[Array]:
+        if self._sliced and self.route.everyone:
+            return self._one_slice_at_a_time()
+        return slices(self.average())
+
+    def disagreement(self) -> Array:
+        starts, _, theirs, mine = self.neighbours
+        mixing.disagreement(self.receive(), starts, theirs, mine, self.weights, self._mixed)
+        return self._mixed
+
+    def frame(self, slot: int) -> bytes:
+        """The last round's frame of a stream that spoke in it."""
+        start = self.route.frames.starts[self.route.slots.searchsorted(slot)]
+        return self.route.frames.bytes[start : start + self.route.length].tobytes()
+
+    @property
+    def sent(self) -> Array:
+        """The bytes sent so far on each of `streams.outward`."""
+        self._count()
+        return self._sent
+
+    def _count(self) -> None:
+        if self._uncounted:
+            self._sent += self.route.live_out * (self._uncounted * self.route.length)
+            self._uncounted = 0
+
+    def _plan(self, k: int, senders: Array | None) -> None:
+        """Choose round k's route. On a fixed network, one serves until b changes."""
+        self._count()
+        network, format = self._network, self.codec.format
+        bits = self._bits[max(since for since in self._bits if since <= k)]
+        if bits != self.layout.bits:
+            self.layout = Layout(self.codec, bits)
+        link, own = network.weights(k)
+        self.weights = link[self.streams.inward].astype(format.dtype, copy=False)
+        own = own[self._agents].astype(format.dtype, copy=False)
+        self._terms = (self.neighbours.starts, self.neighbours.theirs, self.weights, own)
+
+        repeats = senders is None and (network.period or math.inf) <= MOST_KEPT_ROUTES
+        key = (bits, k % (network.period or 1))
+        if repeats and key in self._routes:
+            self.route = self._routes[key]
+        else:
+            live = link != 0 if senders is None else (link != 0) & senders[network.sources]
+            self.route = Route(self.streams, self.layout, self._links, live, senders, repeats)
+            if repeats:
+                self._routes[key] = self.route
+        self._every_row = not self.streams.per_link and len(self.route.rows) == len(self._agents)
+        self._whole = self._every_row and len(self.layout.pieces) == 1
+        changes = (since for since in self._bits if since > k)
+        self._plan_from = min(changes, default=math.inf) if repeats and network.period == 1 else 0
+
+    def _part(self, X: Array, piece: Piece) -> Array:
+        if len(X) == 1 == len(piece.slots):
+            return X[:, piece.first : piece.first + piece.values.shape[1]]
+        mixing.take(X, self.route.rows, piece.first, piece.values)
+        return piece.values
+
+    def _one_slice_at_a_time(self) -> Iterator[Array]:
+        self.route.finish()
+        for piece in self.route.incoming:
+            for unpack in piece.transfers:
+                unpack()
+            self.codec.decode(piece, self.k)
+            mixed = self._mixed[:, : piece.values.shape[1]]
+            mixing.average(piece.values, *self._terms, mixed)
+            yield mixed
+
+    @cached_property
+    def _sliced(self) -> bool:
+        codec = self.codec
+        return len(slices(self._mixed)) > 1 and codec.width == SLICE and codec.estimate is None
+
+    @cached_property
+    def _table(self) -> Array:
+        format = self.codec.format
+        if self.codec.estimate is not None:
+            return self.codec.estimate
+        return np.zeros((format.slots, format.dim), format.dtype)
+
+    @cached_property
+    def _mixed(self) -> Array:
+        return np.zeros((len(self._agents), self.codec.format.dim), self.codec.format.dtype)

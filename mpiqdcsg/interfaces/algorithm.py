@@ -1,0 +1,106 @@
+"""An algorithm is written once, in matrix form, over the agents that a rank holds."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, ClassVar, Protocol
+
+from mpiqdcsg.interfaces.arrays import Array, State
+from mpiqdcsg.interfaces.channel import Channel
+from mpiqdcsg.interfaces.codec import Codec
+from mpiqdcsg.interfaces.network import Network
+from mpiqdcsg.interfaces.option import Option
+from mpiqdcsg.interfaces.problem import Problem
+from mpiqdcsg.interfaces.team import Block
+
+
+class Opener(Protocol):
+    def __call__(
+        self,
+        name: str,
+        *,
+        dim: int | None = None,
+        dtype: Any = ...,
+        codec: type[Codec] | str | None = None,
+        bits: int | None = None,
+        memory: Callable[[float], float] | None = None,
+        contract: bool = False,
+        **constants: Any,
+    ) -> Channel:
+        """Open a channel, by default for the problem's float64 vectors with the user's codec.
+
+        With `memory`, it codes differences from an estimate H, unless the codec does so itself:
+        Q = H + C(X − H), then H += α(Q − H), where α = memory(ω). With `contract` too, an
+        unbiased C is scaled by 1/(1 + ω). `constants` are defaults for the codec's.
+        """
+
+
+@dataclass(frozen=True)
+class Setup:
+    """What an algorithm is given. `block` is for its constructor, and never for a round."""
+
+    problem: Problem
+    network: Network
+    block: Block
+    start: Array
+    """X₀, the algorithm's to keep."""
+    constants: Mapping[str, Any]
+    """The algorithm's and the codec's, with None for those that are left to be derived."""
+    open: Opener
+    seed: int
+
+    @cached_property
+    def smoothness(self) -> float:
+        """L = max Lᵢ. Collective."""
+        return float(self.block.max(self.block.attempt(self.problem.smoothness))) or 1.0
+
+
+class Algorithm(ABC):
+    name: ClassVar[str]
+    version: ClassVar[int] = 1
+    """Raised whenever the same settings come to give other frames, by a change here or below."""
+    constants: ClassVar[Mapping[str, Option]] = {}
+    codec: ClassVar[str] = "float64"
+    """The default codec."""
+    accepts: ClassVar[frozenset[str]] = frozenset({"precise"})
+    """A codec must have one of these traits."""
+    tolerates: ClassVar[frozenset[str]] = frozenset()
+    """Any of: `changing` links, `directed` links, `asymmetric` weights, an `l1` penalty."""
+    exact: ClassVar[bool] = False
+    """Whether it converges linearly to x* with full gradients, and so stops on a tolerance."""
+
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.problem = setup.problem
+        self.X = setup.start
+        self.state: State = {"X": self.X}
+        """Everything that a round leaves for the next, with a row for each agent."""
+        self.resolved: dict[str, Any] = {}
+        """The constants in use, for the summary."""
+
+    @abstractmethod
+    def step(self, k: int) -> None:
+        """Round k = 0, 1, …: update the arrays of `state` in place."""
+
+    def answer(self) -> Array:
+        """Each agent's answer. It changes no state."""
+        return self.X
+
+    def expected_rounds(self, tolerance: float) -> float:
+        """Roughly how many rounds this relative error takes. Collective."""
+        if not self.exact or self.problem.sampled:
+            return self.condition / self.setup.network.constants["gap"] / tolerance**2
+        return (self.condition + 2 / self.setup.network.constants["gap"]) * -math.log(tolerance)
+
+    @property
+    def condition(self) -> float:
+        """L/μ, or a guess where μ is not known. Collective."""
+        return self.setup.smoothness / self.problem.mu if self.problem.mu > 0 else 1e4
+
+    def constant(self, name: str, derive: Callable[[], Any]) -> Any:
+        """The user's value for a constant, or else the derived one."""
+        given = self.setup.constants[name]
+        self.resolved[name] = derive() if given is None else given
+        return self.resolved[name]

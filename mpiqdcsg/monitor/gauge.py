@@ -1,0 +1,123 @@
+"""Measures the agents' answers, apart from the frames. Nothing here feeds an update."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mpiqdcsg.interfaces import Array, Block, Problem
+
+
+@dataclass(frozen=True)
+class Reading:
+    mean: Array
+    """x̄."""
+    error: float
+    """What a tolerance is tested against. With μ > 0, a proven bound on max‖xᵢ − x*‖/‖x̄‖."""
+    size: float
+    """The root mean square of the ‖xᵢ‖."""
+    metrics: dict[str, float | None]
+
+
+def squares(X: Array) -> Array:
+    """Each row's squared norm. BLAS would add in an order that depends on the number of rows."""
+    return np.square(X).sum(axis=-1)
+
+
+def norm(x: Array) -> float:
+    return math.sqrt(squares(x))
+
+
+class Gauge:
+    """Every method and property is collective, and gives the same value on all ranks."""
+
+    def __init__(self, block: Block, problem: Problem, start: Array) -> None:
+        self.block, self.problem, self.start = block, problem, start
+        optimum = problem.optimum()
+        self.optimum = None if optimum is None else problem.to_user(optimum[None])[0]
+
+    def read(self, X: Array) -> Reading:
+        block, problem = self.block, self.problem
+        mean = block.sum(X) / block.total
+        at_mean = self._everywhere(mean)
+        values = problem.value(at_mean)
+        apart = squares(X - mean)
+        answers, answer = problem.to_user(X), problem.to_user(mean[None])[0]
+        consensus = apart if answers is X else squares(answers - answer)
+        scalars = [consensus, apart, 0 * apart if values is None else values]
+        totals = block.sum(np.column_stack([*scalars, problem.exact_gradient(at_mean)]))
+        farthest = math.sqrt(block.max(apart))
+
+        objective = None if values is None else totals[2] / block.total
+        if objective is not None and problem.l1 is not None:
+            objective += (problem.l1 * np.abs(mean)).sum()
+        slope = self._least_subgradient(mean, totals[3:] / block.total)
+        optimality = None if self.optimum is None else float(squares(answer - self.optimum))
+        metrics = {
+            "consensus_error": float(totals[0]),
+            "optimality_error": optimality,
+            "lyapunov": None if optimality is None else optimality + float(totals[0]),
+            "objective": None if objective is None else float(objective),
+            "gradient_norm": slope,
+        }
+        length = norm(mean)
+        size = math.hypot(length, math.sqrt(totals[1] / block.total))
+        return Reading(mean, self._error(length, farthest, slope), size, metrics)
+
+    def rms(self, rows: Array) -> float:
+        """The root mean square of the rows' norms, for the price of one number an agent."""
+        return math.sqrt(self.block.sum(squares(rows)) / self.block.total)
+
+    def unrest(self, X: Array) -> float:
+        """How many times steeper the agents' objectives are at X than they were at first."""
+        now = self.rms(self.problem.exact_gradient(X))
+        return now / self._first_steepness if self._first_steepness else 0.0
+
+    def _error(self, length: float, farthest: float, slope: float) -> float:
+        if self.problem.mu > 0:
+            bound = farthest + slope / self.problem.mu
+            # Only while the origin is within the bound can it be the optimum.
+            return _ratio(
+                bound, max(length, self._scale_at_zero) if length <= 2 * bound else length
+            )
+        first_slope, first_steepness = self._slopes_at_start
+        spread = _ratio(farthest, max(length, self._scale_at_zero))
+        # From a start that is already the optimum, the gradient has nowhere to fall.
+        return max(spread, _ratio(slope, max(first_slope, 1e-6 * first_steepness)))
+
+    def _least_subgradient(self, x: Array, gradient: Array) -> float:
+        if (l1 := self.problem.l1) is None:
+            return norm(gradient)
+        return norm(gradient + np.where(x == 0, np.clip(-gradient, -l1, l1), l1 * np.sign(x)))
+
+    def _everywhere(self, x: Array) -> Array:
+        return np.tile(x, (len(self.block.agents), 1))
+
+    def _slopes(self, x: Array) -> tuple[float, float]:
+        """‖∇f(x)‖, and the root mean square of the ‖∇fᵢ(x)‖ that cancel in it."""
+        G = self.problem.exact_gradient(self._everywhere(x))
+        return self._least_subgradient(x, self.block.sum(G) / self.block.total), self.rms(G)
+
+    @cached_property
+    def _slopes_at_start(self) -> tuple[float, float]:
+        return self._slopes(self.start)
+
+    @cached_property
+    def _scale_at_zero(self) -> float:
+        """0, unless the optimum is the origin to within rounding. No relative error can be small
+        then, so errors are taken against x₀, or the reach of one agent's own gradient step."""
+        slope, steepness = self._slopes(np.zeros_like(self.start))
+        if slope > 1e-14 * steepness:
+            return 0.0
+        smoothness = float(self.block.max(self.problem.smoothness())) or 1.0
+        return max(norm(self.start), steepness / smoothness)
+
+    @cached_property
+    def _first_steepness(self) -> float:
+        points = (self._everywhere(x) for x in (self.start, np.zeros_like(self.start)))
+        return max(self.rms(self.problem.gradient(X, 0)) for X in points)
+
+
+def _ratio(part: float, whole: float) -> float:
+    return 0.0 if part == 0 else part / whole if whole > 0 else math.inf

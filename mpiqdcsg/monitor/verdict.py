@@ -1,0 +1,71 @@
+"""How a run ended, and what to tell the user if that was badly."""
+
+import math
+
+import numpy as np
+
+from mpiqdcsg.interfaces import Array, Block
+from mpiqdcsg.monitor.watch import Monitor
+
+PAUSES = ("time_limit", "signal")
+UNSTABLE = 100.0
+"""A run that ends with its gradients this many times steeper than at the start has diverged."""
+SATURATED = 0.25
+"""The share of late rounds in which one agent clips, beyond which the range holds the run back."""
+
+
+def clipping(block: Block, tallies: list[Array], k: int) -> tuple[int, float]:
+    """All values clipped, and the worst agent's share of rounds with any, weighted to the end."""
+    tally = sum(tallies, np.zeros((len(block.agents), 3)))
+    all_rounds = (k + 0.5) ** 5 / 5
+    return int(block.sum(tally[:, 0])), float(block.max(tally[:, 1])) / all_rounds
+
+
+def verdict(monitor: Monitor, k: int, reason: str, clipped_share: float | None) -> str:
+    """The last word on a run that stopped for `reason`. `clipped_share` is None with no range."""
+    reading = monitor.reading(k)
+    if not math.isfinite(reading.size):
+        return "diverged"
+    if reason in (*PAUSES, "callback", "diverged"):
+        return reason
+    if monitor.tolerance and reading.error <= monitor.tolerance:
+        return "tolerance"
+    # Inside its range, a coarse quantizer's noise may well dwarf the first gradients.
+    if clipped_share != 0 and not monitor.gauge.unrest(monitor.algorithm.answer()) < UNSTABLE:
+        return "diverged"
+    if (clipped_share or 0) > SATURATED:
+        return "saturated"
+    return "not_converged" if monitor.tolerance else reason
+
+
+def failure(summary: dict) -> str | None:
+    """The message for a run that failed."""
+    k, settings = f"{summary['iterations']:,}", summary["settings"]
+    match summary["stop_reason"]:
+        case "diverged":
+            return (
+                f"the run diverged by round {k}. Use smaller steps, or leave them to be derived; "
+                "more --bits, or --standardize on data, may help too."
+            )
+        case "saturated":
+            low, high = settings["range"]
+            return (
+                f"values were still being clipped at the edge of the range [{low:g}, {high:g}] "
+                f"when the run ended in round {k}, so the answer is biased. Give a wider --range."
+            )
+        case "not_converged":
+            if not summary["exact"]:
+                cure = "Loosen --tolerance, or use primal-dual with --batch full, which is exact"
+            elif summary["iterations"] == settings["iterations"]:
+                cure = "Allow more --iterations (--resume goes on from here), or loosen --tolerance"
+            else:
+                cure = (
+                    "It has stopped improving: loosen --tolerance, raise --l2, or check that the "
+                    "objective is smooth and strongly convex"
+                )
+            reached = math.inf if summary["error"] is None else summary["error"]
+            return (
+                f"after {k} rounds the error is at most {reached:.2g}, which misses the tolerance "
+                f"{settings['tolerance']:g}. {cure}."
+            )
+    return None

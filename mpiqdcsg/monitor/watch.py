@@ -1,0 +1,117 @@
+"""When to measure, and when to stop. Neither depends on the clock or the layout."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+from mpiqdcsg.interfaces import Algorithm, Array
+from mpiqdcsg.monitor.gauge import Gauge, Reading
+
+LONG = 4096
+"""Beyond this dimension a reading costs many rounds' bytes, so cheap scalars must call for it."""
+BITS_PER_READING = 2 * 80
+"""For each coordinate: two sums, of 8 bytes and an exponent."""
+RUNAWAY = 1e12
+"""An `unrest` from which no method comes back."""
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What one look leaves for the next. A checkpoint keeps it."""
+
+    due: float = 0
+    k: int = 0
+    error: float = math.inf
+    """As measured or, on a long vector, as estimated from how far the agents moved."""
+    error_per_movement: float = 1.0
+    bits_at_reading: int = 0
+    size: float = 0.0
+    """At the last test for divergence."""
+    best_error: float = math.inf
+    best_k: int = 0
+
+
+class Monitor:
+    """Looks at the run every `every` rounds, or by default at widening intervals.
+
+    A look that stops the run changes nothing, so a checkpoint taken then would stop there again.
+    """
+
+    def __init__(
+        self,
+        gauge: Gauge,
+        algorithm: Algorithm,
+        bits: Callable[[], int],
+        publish: Callable[[int, Reading], bool],
+        every: int | str | None,
+        tolerance: float | None,
+        patience: float,
+    ) -> None:
+        self.gauge, self.algorithm, self.bits, self.publish = gauge, algorithm, bits, publish
+        self.every = every if isinstance(every, int) else None
+        self.tolerance, self.patience = tolerance, patience
+        self.memory = Memory(due=math.inf if every == "off" else 0)
+        self.state: dict[str, Array] = {}
+        if every is None and gauge.problem.dim > LONG:
+            self.state["previous"] = algorithm.answer().copy()
+            self.memory = Memory(due=16)
+        self.latest: tuple[int, Reading] | None = None
+
+    @property
+    def due(self) -> float:
+        return self.memory.due
+
+    def reading(self, k: int) -> Reading:
+        if self.latest is None or self.latest[0] != k:
+            self.latest = k, self.gauge.read(self.algorithm.answer())
+        return self.latest[1]
+
+    def visit(self, k: int) -> str | None:
+        X, reading = self.algorithm.answer(), None
+        if "previous" in self.state:
+            now, size, reading = self._scout(X, k)
+        else:
+            reading = self.reading(k)
+            now, size = replace(self.memory, error=reading.error), reading.size
+        if not size <= 10 * now.size:
+            if not (math.isfinite(size) and self.gauge.unrest(X) < RUNAWAY):
+                return "diverged"
+            now = replace(now, size=size)
+        if now.error < now.best_error / 2:
+            now = replace(now, best_error=now.error, best_k=k)
+        if self.tolerance and reading and reading.error <= self.tolerance:
+            return "tolerance"
+        if self.tolerance and k > 10 * now.best_k + self.patience:
+            return "not_converged"
+
+        self.memory = replace(now, k=k, due=k + (self.every or self._gap(k, now.error)))
+        if "previous" in self.state:
+            self.state["previous"][...] = X
+        return "callback" if reading and self.publish(k, reading) else None
+
+    def _scout(self, X: Array, k: int) -> tuple[Memory, float, Reading | None]:
+        """Estimate the error from the agents' movement. Read it only if that says the run is done,
+        or if the frames since the last reading are twenty times its cost."""
+        last, size, bits = self.memory, self.gauge.rms(X), self.bits()
+        moved = self.gauge.rms(X - self.state["previous"]) / (size or 1.0)
+        movement = moved * _usual_gap(k) / (k - last.k)
+        estimate = movement * last.error_per_movement
+        affordable = bits - last.bits_at_reading >= 20 * BITS_PER_READING * X.shape[1]
+        if not (affordable or (self.tolerance and estimate <= self.tolerance)):
+            return replace(last, error=estimate), size, None
+        reading = self.reading(k)
+        rate = reading.error / movement if movement and reading.error < math.inf else 1.0
+        now = replace(last, error=reading.error, error_per_movement=rate, bits_at_reading=bits)
+        return now, size, reading
+
+    def _gap(self, k: int, error: float) -> int:
+        """The usual gap, or less if the error is on course to meet the tolerance sooner."""
+        last, gap = self.memory, _usual_gap(k)
+        if self.tolerance and self.tolerance < error < last.error < math.inf:
+            needed = (k - last.k) * math.log(error / self.tolerance) / math.log(last.error / error)
+            return min(gap, max(math.ceil(needed), gap // 4, 1))
+        return gap
+
+
+def _usual_gap(k: int) -> int:
+    return max(1, min(k, 16), k // 8)

@@ -1,0 +1,168 @@
+"""The user's own function, one agent at a time, with everything that it returns checked."""
+
+import math
+import traceback
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from mpiqdcsg import rng
+from mpiqdcsg.errors import InputError, RunError
+from mpiqdcsg.interfaces import Array, Block, Problem
+from mpiqdcsg.interfaces.arrays import MOST_DIMENSIONS
+from mpiqdcsg.jit import kernel
+
+
+@dataclass(frozen=True)
+class Objective:
+    """One agent's fᵢ. Only `dim` and `gradient` are needed."""
+
+    dim: int
+    gradient: Callable[[Array], ArrayLike]
+    sample_gradient: Callable[[Array, "np.random.Generator"], ArrayLike] | None = None
+    """An unbiased sample of the gradient. Its generator is keyed by seed, agent and round."""
+    value: Callable[[Array], float] | None = None
+    smoothness: float | None = None
+    """A Lipschitz constant of the gradient."""
+    optimum: ArrayLike | None = None
+    """The minimiser of the mean of all agents' objectives. It fills the error columns."""
+    mu: float | None = None
+    """Strong convexity. The mean over agents must be a lower bound for the whole objective's."""
+
+
+class Objectives(Problem):
+    """`batch` is how many samples to average; 0 for the exact gradient; None for 1 if possible."""
+
+    def __init__(
+        self, block: Block, names: Sequence[str], source: Any, batch: int | None, seed: int
+    ) -> None:
+        self.agents, self.names = block.agents.tolist(), names
+        self.k = 0
+        self.key = rng.key(seed, "samples")
+        self.local = block.attempt(lambda: [self._make(source, agent) for agent in self.agents])
+        dims, mus, samplers, values = zip(
+            *block.collect(
+                [(f.dim, f.mu, bool(f.sample_gradient), bool(f.value)) for f in self.local]
+            ),
+            strict=True,
+        )
+        self.dim, self.has_value = int(dims[0]), all(values)
+        self.mu = max(0.0, math.fsum(mu or 0.0 for mu in mus) / block.total)
+        self.batch = int(all(samplers)) if batch is None else batch
+        self.sampled = self.batch > 0
+        self.G = np.empty((len(self.agents), self.dim))
+        block.attempt(lambda: self._check_agreement(dims, samplers))
+        first = self.local[0].optimum if self.agents[0] == 0 else None
+        known = next((told for told in block.everyone(first) if told is not None), None)
+        self.known = None if known is None else np.full(self.dim, np.ravel(known), np.float64)
+
+    def exact_gradient(self, X: Array) -> Array:
+        return self._fill(X, lambda i, x: self.local[i].gradient(x))
+
+    def gradient(self, X: Array, k: int) -> Array:
+        self.k = k
+        return self._fill(X, self._sample) if self.sampled else self.exact_gradient(X)
+
+    def value(self, X: Array) -> Array | None:
+        if not self.has_value:
+            return None
+        values, copies = np.empty(len(X)), X.copy()
+        for i, f in enumerate(self.local):
+            try:
+                values[i] = np.asarray(f.value(copies[i])).item()  # type: ignore[misc]
+            except Exception as cause:
+                raise _blame(f"the value of {self._who(i)}", cause) from cause
+        return values
+
+    def smoothness(self) -> Array:
+        """Where it is not given: twice the largest curvature at 0, by power iteration."""
+        given = np.array([f.smoothness or math.nan for f in self.local])
+        if not np.isnan(given).any():
+            return given
+        base = self.exact_gradient(np.zeros_like(self.G)).copy()
+        Q = np.array(
+            [rng.generator(self.key, agent).normal(size=self.dim) for agent in self.agents]
+        )
+        for _ in range(20):
+            Q *= 1e-4 / np.maximum(np.linalg.norm(Q, axis=1, keepdims=True), 1e-300)
+            Q = self.exact_gradient(Q) - base
+        return np.where(np.isnan(given), 2e4 * np.linalg.norm(Q, axis=1), given)
+
+    def optimum(self) -> Array | None:
+        return self.known
+
+    def describe(self) -> dict[str, Any]:
+        return {"batch": self.batch or "full"}
+
+    def _make(self, source: Any, agent: int) -> Objective:
+        who = f"the objective of agent {self.names[agent]}"
+        try:
+            f = source if isinstance(source, Objective) else source(agent, len(self.names))
+        except Exception as cause:
+            raise _blame(who, cause) from cause
+        if not isinstance(f, Objective):
+            raise InputError(f"{who} must be an mpiqdcsg.Objective, not {type(f).__name__}")
+        if not isinstance(f.dim, int | np.integer) or not 1 <= f.dim <= MOST_DIMENSIONS:
+            raise InputError(f"{who}: dim must be from 1 to {MOST_DIMENSIONS:,}, not {f.dim!r}")
+        if not math.isfinite(f.mu or 0) or not 0 <= (f.smoothness or 0) < math.inf:
+            raise InputError(f"{who}: mu must be finite, and smoothness finite and positive")
+        if f.optimum is not None and np.size(f.optimum) not in (1, f.dim):
+            raise InputError(f"{who}: optimum has {np.size(f.optimum)} numbers, but dim is {f.dim}")
+        return f
+
+    def _check_agreement(self, dims: Sequence[int], samplers: Sequence[bool]) -> None:
+        for name, dim, sampler in zip(self.names, dims, samplers, strict=True):
+            if dim != self.dim:
+                raise InputError(f"agent {name} has dim {dim}, but {self.names[0]} has {self.dim}")
+            if self.sampled and not sampler:
+                raise InputError(f"--batch needs a sample_gradient, and agent {name} has none")
+
+    def _sample(self, i: int, x: Array) -> ArrayLike:
+        generator = rng.generator(self.key, self.agents[i], self.k)
+        draw: Any = self.local[i].sample_gradient
+        if self.batch == 1:
+            return draw(x, generator)
+        return sum(np.asarray(draw(x.copy(), generator)) for _ in range(self.batch)) / self.batch
+
+    def _fill(self, X: Array, gradient: Callable[[int, Array], ArrayLike]) -> Array:
+        G = self.G
+        G[...] = X  # the user's function gets a copy, which it is free to change
+        for i, x in enumerate(G):
+            try:
+                g = np.asarray(gradient(i, x))
+            except Exception as cause:
+                raise _blame(f"the gradient of {self._who(i)}", cause) from cause
+            if g.dtype.kind not in "fiu" or (g.shape != x.shape and not g.size == x.size == 1):
+                raise InputError(
+                    f"the gradient of {self._who(i)} has shape {g.shape} and type {g.dtype}; "
+                    f"it must be {self.dim} real numbers, of shape {x.shape}"
+                )
+            G[i] = g
+        # Where X itself has blown up, the fault is the step's, and the monitor reports it.
+        if (i := _first_not_finite(G)) >= 0 and np.abs(X[i]).max() < 1e30:
+            raise RunError(f"the gradient of {self._who(i)} holds a NaN or an infinity")
+        return G
+
+    def _who(self, i: int) -> str:
+        return f"agent {self.names[self.agents[i]]} in round {self.k}"
+
+
+def _blame(what: str, cause: Exception) -> RunError:
+    error = RunError(f"{what} raised {type(cause).__name__}: {cause}")
+    users = cause.__traceback__ and cause.__traceback__.tb_next
+    error.add_note("".join(traceback.format_exception(type(cause), cause, users)).rstrip())
+    return error
+
+
+@kernel
+def _first_not_finite(G: Array) -> int:
+    for i in range(len(G)):
+        finite = True
+        for j in range(G.shape[1]):
+            finite &= abs(G[i, j]) < math.inf
+        if not finite:
+            return i
+    return -1

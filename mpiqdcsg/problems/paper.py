@@ -1,0 +1,129 @@
+"""The paper's problem: fᵢ(x) = ½ E‖x − Xⁱ‖² with Xⁱ ~ N(1, I), so μ = Lᵢ = 1 and x* = 1."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import numpy as np
+
+from mpiqdcsg import rng
+from mpiqdcsg.interfaces import SLICE, Array, Block, Problem, slices
+from mpiqdcsg.jit import kernel
+
+
+class Paper(Problem):
+    """A fresh observation in each step. `batch` 0 is the exact gradient."""
+
+    mu = 1.0
+    shared_minimiser = True
+
+    def __init__(self, block: Block, dim: int, batch: int, seed: int) -> None:
+        self.agents, self.dim, self.batch = block.agents, dim, batch
+        self.sampled = batch > 0
+        self.key = rng.key(seed, "observations")
+        self.G = np.empty((len(self.agents), dim))
+        self.whole = len(slices(self.G)) == 1
+        # The mean of B observations is distributed as one with 1/B of the variance.
+        self.noise = 1 / math.sqrt(batch) if batch else 0.0
+
+    def exact_gradient(self, X: Array) -> Array:
+        return np.subtract(X, 1.0, out=self.G)
+
+    def gradient(self, X: Array, k: int) -> Array:
+        _observe(X, self.noise, self.key, self.agents, k, 0, self.G)
+        return self.G
+
+    def gradient_slices(self, X: Array, k: int) -> Iterable[Array]:
+        return (self.gradient(X, k),) if self.whole else self._lazily(X, k)
+
+    def _lazily(self, X: Array, k: int) -> Iterator[Array]:
+        for n, part in enumerate(slices(X)):
+            G = self.G[:, : part.shape[1]]
+            _observe(part, self.noise, self.key, self.agents, k, n * SLICE, G)
+            yield G
+
+    def value(self, X: Array) -> Array:
+        return (np.square(X - 1).sum(axis=1) + self.dim) / 2
+
+    def smoothness(self) -> Array:
+        return np.ones(len(self.agents))
+
+    def optimum(self) -> Array:
+        return np.ones(self.dim)
+
+    def describe(self) -> dict[str, Any]:
+        return {"dim": self.dim, "batch": self.batch or "full"}
+
+
+class StoredPaper(Paper):
+    """Each agent has `samples` observations of its own, so x* is the mean of them all.
+
+    They are drawn again from the seed when needed, and take no memory.
+    """
+
+    shared_minimiser = False
+
+    def __init__(self, block: Block, dim: int, batch: int, seed: int, samples: int) -> None:
+        super().__init__(block, dim, batch, seed)
+        self.samples = samples
+        self.picks = rng.key(seed, "picks")
+        self.scratch = np.empty(dim)
+        self.means, squares = np.zeros_like(self.G), np.zeros(len(self.agents))
+        _moments(self.key, self.agents, samples, self.scratch, self.means, squares)
+        self.spread = squares - np.square(self.means).sum(axis=1)
+        self.means += 1
+        self.centre = block.sum(self.means) / block.total
+
+    def exact_gradient(self, X: Array) -> Array:
+        return np.subtract(X, self.means, out=self.G)
+
+    def gradient(self, X: Array, k: int) -> Array:
+        if not self.sampled:
+            return self.exact_gradient(X)
+        np.subtract(X, 1.0, out=self.G)
+        _pick(self.key, self.picks, self.agents, k, self.samples, self.batch, self.scratch, self.G)
+        return self.G
+
+    def gradient_slices(self, X: Array, k: int) -> Iterable[Array]:
+        return slices(self.gradient(X, k))
+
+    def value(self, X: Array) -> Array:
+        return (np.square(X - self.means).sum(axis=1) + self.spread) / 2
+
+    def optimum(self) -> Array:
+        return self.centre
+
+
+@kernel
+def _observe(X: Array, noise: float, key: int, agents: Array, k: int, first: int, G: Array) -> None:
+    for i in range(len(X)):
+        x, g = X[i], G[i]
+        if noise:
+            rng.fill_normal(rng.stream(key, agents[i], k), first, g)
+            for j in range(len(x)):
+                g[j] = x[j] - (1 + noise * g[j])
+        else:
+            for j in range(len(x)):
+                g[j] = x[j] - 1
+
+
+@kernel
+def _moments(key: int, agents: Array, samples: int, z: Array, means: Array, squares: Array) -> None:
+    for i in range(len(agents)):
+        for sample in range(samples):
+            rng.fill_normal(rng.stream(key, agents[i], sample), 0, z)
+            for j in range(len(z)):
+                means[i, j] += z[j] / samples
+                squares[i] += z[j] ** 2 / samples
+
+
+@kernel
+def _pick(
+    key: int, picks: int, agents: Array, k: int, samples: int, batch: int, z: Array, G: Array
+) -> None:
+    for i in range(len(agents)):
+        for n in range(batch):
+            sample = rng.below(rng.stream(picks, agents[i], k), n, samples)
+            rng.fill_normal(rng.stream(key, agents[i], sample), 0, z)
+            for j in range(len(z)):
+                G[i, j] -= z[j] / batch

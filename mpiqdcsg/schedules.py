@@ -1,0 +1,17 @@
+"""Step sizes, as functions of the round k = 0, 1, …"""
+
+from collections.abc import Callable
+
+Schedule = Callable[[int], float]
+
+
+def constant(step: float) -> Schedule:
+    return lambda k: step
+
+
+def harmonic(c: float, h: float, power: float = 1.0) -> Schedule:
+    """(c/(1 + h + k))^power: equation (18) of the paper, for power 1."""
+    offset = 1.0 + h
+    if power == 1:
+        return lambda k: c / (offset + k)
+    return lambda k: (c / (offset + k)) ** power

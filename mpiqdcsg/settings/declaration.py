@@ -1,0 +1,144 @@
+"""The one declaration of the settings. It feeds the options, TOML keys, keywords and reference."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mpiqdcsg.interfaces import Option
+from mpiqdcsg.interfaces.arrays import MOST_DIMENSIONS
+from mpiqdcsg.interfaces.option import (
+    Reader,
+    anything,
+    below_one,
+    flag,
+    not_negative,
+    number,
+    positive,
+    text,
+    whole,
+    word_or,
+)
+
+NETWORK, PAPER, DATA, PROBLEM = "network", "the paper's problem", "data", "any problem"
+METHOD, STOPPING, OUTPUT = "method", "stopping and measuring", "results and checkpoints"
+
+
+def option(
+    group: str, metavar: str | None, read: Reader, help: str, default: Any = None, **marks: bool
+) -> Any:
+    """Marks: `path` may name a file, whose contents count and not its name; `free` may change when
+    a run is resumed; `once` is not carried over when it is."""
+    declared = Option(help, read, metavar, default)
+    return field(default=default, metadata={"option": declared, "group": group, **marks})
+
+
+def names(value: Any) -> list[str]:
+    listed = hasattr(value, "__iter__") and not isinstance(value, str)
+    return [str(part).strip() for part in (value if listed else str(value).split(","))]
+
+
+def bit_schedule(value: Any) -> dict[str, int]:
+    try:
+        pairs = value.items() if hasattr(value, "items") else (s.split(":") for s in names(value))
+        changes = {whole(1)(k): whole(1, 32)(bits) for k, bits in pairs}
+    except ValueError:
+        raise ValueError("must be ROUND:BITS pairs, such as 100:4,1000:8") from None
+    return {str(k): changes[k] for k in sorted(changes)}
+
+
+fraction = number("between 0 and 1", lambda x: 0 < x < 1)
+
+
+# ruff: noqa: RUF009 (`option` makes a dataclass field)
+# fmt: off
+@dataclass(frozen=True)
+class Settings:
+    """What the user asked for. None leaves a setting to be derived."""
+
+    agents: int | None = option(NETWORK, "N", whole(1),
+        "number of agents (default: a graph file's nodes; else the shards; else the ranks, if "
+        "more than one; else 25)")
+    graph: Any = option(NETWORK, "NAME|PATH", anything,
+        "random, ring, path, star, complete, grid, torus, exponential, regular:K, matchings, "
+        "one-peer, or a file; several, joined by commas, take turns", "random", path=True)
+    weights: Any = option(NETWORK, "NAME|PATH", anything,
+        "metropolis, lazy, best-constant, or a file with the matrix", "metropolis", path=True)
+    directed: bool = option(NETWORK, None, flag, "links go one way", False)
+    largest_component: bool = option(NETWORK, None, flag,
+        "take the largest piece of a network that is in pieces", False)
+    radius: float | None = option(NETWORK, "R", positive,
+        "the file holds node positions: link those at most R apart")
+    graph_format: str | None = option(NETWORK, "FORMAT", text,
+        "what the graph file holds, where that is ambiguous")
+    drop: float = option(NETWORK, "P", below_one,
+        "each link fails in each round with probability P", 0.0)
+
+    dim: int | None = option(PAPER, "D", whole(1, MOST_DIMENSIONS), "dimension (default: 10)")
+    samples: int | None = option(PAPER, "M", whole(1, 10**7),
+        "stored observations per agent (default: a fresh one in each step)")
+
+    data: Any = option(DATA, "PATH", anything,
+        "a table, LIBSVM, Parquet or .npz file; shard-{agent}.csv for a file per agent; or "
+        "sklearn:NAME (default: the paper's problem)", path=True)
+    target: str | None = option(DATA, "COLUMN", str,
+        "a table's target (default: a column named target, label, class or y; else the last)")
+    ignore: list[str] | None = option(DATA, "COLUMNS", names,
+        "columns to leave out, joined by commas")
+    loss: str | None = option(DATA, "NAME", text,
+        "squared, logistic, softmax, huber or squared-hinge (default: logistic for two values, "
+        "softmax for more as text, else squared)")
+    l2: float | None = option(DATA, "λ", not_negative,
+        "L2 penalty (default: 1/rows, or 0 with --l1)")
+    l1: float = option(DATA, "λ", not_negative, "L1 penalty, which spares the intercept", 0.0)
+    standardize: bool | None = option(DATA, None, flag,
+        "scale features to mean 0 and variance 1 (default: on for tables, off for LIBSVM)")
+    split: str = option(DATA, "HOW", text,
+        "how one file's rows go to the agents: iid, sorted or dirichlet:A", "iid")
+    test: Any = option(DATA, "PATH", anything, "score the model on this file", path=True)
+    holdout: float | None = option(DATA, "FRACTION", fraction,
+        "score the model on this share of the rows, kept out of training")
+    importance: bool = option(DATA, None, flag,
+        "with --batch, draw rows in proportion to a bound on their gradients", False)
+
+    objective: Any = option(PROBLEM, "MODULE:NAME", anything,
+        "your own function (agent, agents) → Objective, importable from the working directory")
+    batch: int | str | None = option(PROBLEM, "B|full", word_or("full", whole(1, 10**9)),
+        "samples per gradient (default: 1 on the paper's problem, full on data)")
+    start: Any = option(PROBLEM, "VALUE|PATH", anything,
+        "x₀: a number, a vector joined by commas, or an earlier solution.npy (default: 0)",
+        path=True)
+    seed: int = option(PROBLEM, "S", whole(0), "keys every random number", 0)
+
+    algorithm: Any = option(METHOD, "NAME", anything,
+        "{algorithms}, or MODULE:NAME (default: qdcsg on the paper's problem, primal-dual on "
+        "yours, push-sum on directed links)")
+    codec: Any = option(METHOD, "NAME", anything,
+        "{codecs}, or MODULE:NAME (default: the algorithm's own)")
+    bits: int | None = option(METHOD, "B", whole(1, 32),
+        "bits per number, 1 to 32 (default: 16 for qdcsg, 1 for primal-dual)")
+    bit_schedule: dict[str, int] | None = option(METHOD, "ROUND:BITS,…", bit_schedule,
+        "change the bits per number at these rounds")
+
+    iterations: int | None = option(STOPPING, "K", whole(0),
+        "run exactly K rounds in all, or at most K with --tolerance (default: 10,000 without a "
+        "tolerance)", free=True)
+    tolerance: float | None = option(STOPPING, "T", fraction,
+        "stop when every agent is provably within T‖x̄‖ of the optimum (default: 1e-6 for an exact "
+        "method with full gradients, unless --iterations is given)", free=True)
+    monitor: int | str | None = option(STOPPING, "N|off", word_or("off", whole(1)),
+        "measure every N rounds (default: at widening intervals)")
+
+    out: str | None = option(OUTPUT, "DIR", text,
+        "the run's folder (default: a new one under runs/)", free=True, once=True)
+    capture: bool = option(OUTPUT, None, flag, "save every frame sent", False)
+    checkpoint_every: int | None = option(OUTPUT, "K", whole(1),
+        "save a checkpoint every K rounds", free=True)
+    time_limit: float | None = option(OUTPUT, "SECONDS", positive,
+        "save a checkpoint and pause after this long", free=True, once=True)
+    stall_timeout: float = option(OUTPUT, "SECONDS", positive,
+        "end the job if a rank makes no progress for this long", 1800.0, free=True)
+    resume: bool = option(OUTPUT, None, flag,
+        "continue the run in --out, or start it if nothing was saved", False, free=True, once=True)
+
+    constants: dict[str, Any] = field(default_factory=dict)
+    """The values given for the algorithm's and the codec's own options."""
+# fmt: on

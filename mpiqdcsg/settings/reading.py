@@ -1,0 +1,92 @@
+"""From what the user typed, in options, TOML or keywords, to checked settings."""
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from mpiqdcsg.errors import InputError, unknown
+from mpiqdcsg.interfaces import Option
+from mpiqdcsg.settings.catalogue import DECLARED, marked, options, spelt
+from mpiqdcsg.settings.declaration import DATA, PAPER, Settings
+from mpiqdcsg.settings.method import own_constants
+
+OBJECT = "<a Python object>"
+"""Stands in a run's record for what JSON cannot hold, and so must be passed again."""
+
+
+def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """A file's settings. A path in it is taken from the file's folder, if it is there."""
+    try:
+        table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot read the settings in {path}: {error}") from None
+    given = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    for name in marked("path") & given.keys():
+        given[name] = _anchored(given[name], Path(path).parent)
+    return given
+
+
+def checked(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Each value in its standard form. None is the same as not giving it."""
+    known = options() | own_constants(given)
+    for name in given:
+        if name not in known:
+            raise unknown("setting", name, known)
+    return {
+        name: read(name, known[name], value) for name, value in given.items() if value is not None
+    }
+
+
+def read(name: str, option: Option, value: Any) -> Any:
+    try:
+        return option.read(value)
+    except ValueError as error:
+        raise InputError(f"{spelt(name)} {error}, not {value!r}") from None
+
+
+def settle(given: Mapping[str, Any]) -> Settings:
+    """Settings from checked values, if they make sense together."""
+    declared = {name: value for name, value in given.items() if name in DECLARED}
+    settings = Settings(**declared, constants={n: v for n, v in given.items() if n not in DECLARED})
+    for name, value in declared.items():
+        group, default = DECLARED[name]["group"], DECLARED[name]["option"].default
+        if isinstance(value, str) and value == OBJECT:
+            raise InputError(f"this run's {name} was a Python object: pass {name}= again")
+        if group == DATA and settings.data is None and recordable(value) != default:
+            raise InputError(f"{spelt(name)} applies to data: give --data, or leave it out")
+        if group == PAPER and not (settings.data is None and settings.objective is None):
+            raise InputError(f"{spelt(name)} applies only to the paper's problem: leave it out")
+    if settings.data is not None and settings.objective is not None:
+        raise InputError("give --data or --objective, not both")
+    if settings.monitor == "off" and (settings.iterations is None or settings.tolerance):
+        raise InputError("--monitor off needs --iterations, and cannot test a --tolerance")
+    return settings
+
+
+def record(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Settings as JSON, with paths that hold from any working directory."""
+    paths = marked("path")
+    return {
+        name: recordable(_anchored(value, Path.cwd()) if name in paths else value)
+        for name, value in given.items()
+    }
+
+
+def recordable(value: Any) -> Any:
+    if isinstance(value, list) and len(value) <= 1000:
+        return OBJECT if OBJECT in (items := [*map(recordable, value)]) else items
+    if isinstance(value, dict) and all(isinstance(v, int) for v in value.values()):
+        return value
+    return value if value is None or isinstance(value, str | int | float) else OBJECT
+
+
+def _anchored(value: Any, folder: Path) -> Any:
+    """A path, or paths joined by commas, made absolute if `folder` has them. Names stay."""
+    if not isinstance(value, str):
+        return value
+    path = folder / value
+    if os.path.isfile(path) or ("{agent}" in value and not value.startswith("~")):  # noqa: PTH113
+        return str(path.absolute())
+    return ",".join(_anchored(part, folder) for part in value.split(",")) if "," in value else value

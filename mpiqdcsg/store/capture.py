@@ -1,0 +1,110 @@
+"""Every frame sent, end to end: a file for each agent, or for each link where links differ."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.gossip import Channel, Channels
+from mpiqdcsg.store.files import settle, writing
+
+BUFFER_BYTES = 1 << 23
+
+
+class Tap:
+    """Names the file of each frame that this rank sends."""
+
+    def __init__(self, channels: Channels) -> None:
+        network, outward = channels.network, channels.streams.outward
+        self.per_link = network.period != 1
+        if self.per_link:
+            self.senders = network.sources[outward].tolist()
+            ends = zip(self.senders, network.targets[outward].tolist(), strict=True)
+            self.names = [f"agent-{source}-to-{target}.bin" for source, target in ends]
+        else:
+            self.senders = channels.block.agents.tolist()
+            self.names = [f"agent-{agent}.bin" for agent in self.senders]
+
+    def frames(self, channel: Channel) -> Iterator[tuple[int, memoryview]]:
+        """Each frame just sent, after its file's place in `names`."""
+        route = channel.route
+        files, rows = route.own, np.arange(len(route.own))
+        if self.per_link:
+            files = route.live_out.nonzero()[0]
+            rows = route.own.searchsorted(channel.streams.outward_slots[files])
+        everything, starts = route.frames.bytes.data, route.frames.starts[rows].tolist()
+        for file, start in zip(files.tolist(), starts, strict=True):
+            yield file, everything[start : start + route.length]
+
+
+class Capture:
+    """Each rank spools its frames to a temporary file, so that capturing sends nothing in the loop.
+
+    They go to rank 0 at a checkpoint and at the end.
+    """
+
+    def __init__(self, channels: Channels, folder: Path) -> None:
+        self.block, self.folder, self.tap = channels.block, folder, Tap(channels)
+        self.buffers = [bytearray() for _ in self.tap.names]
+        self.buffered = 0
+        self.spool = tempfile.TemporaryFile()  # noqa: SIM115
+        self.spooled: list[np.ndarray] = []
+        self.lengths: dict[str, int] = {}
+        """On rank 0, the length of each file."""
+        for channel in channels.opened.values():
+            channel.observer = self.record
+
+    def begin(self, lengths: dict[str, int]) -> None:
+        """Collective. Keep the lengths that a checkpoint vouches for, known on rank 0."""
+
+        def cut(names: Iterator[list[str]]) -> None:
+            with writing(self.folder):
+                self.folder.mkdir(exist_ok=True)
+                for name in (name for some in names for name in some):
+                    self.lengths[name] = lengths.get(name, 0)
+                    with (self.folder / name).open("ab") as file:
+                        if file.seek(0, os.SEEK_END) < self.lengths[name]:
+                            raise InputError(f"{file.name} is shorter than at the checkpoint")
+                        file.truncate(self.lengths[name])
+
+        self.block.gather([self.tap.names], cut)
+
+    def record(self, channel: Channel) -> None:
+        for file, frame in self.tap.frames(channel):
+            self.buffers[file] += frame
+            self.buffered += len(frame)
+        if self.buffered > BUFFER_BYTES:
+            self.spooled.append(np.array([len(buffer) for buffer in self.buffers]))
+            with writing(Path(tempfile.gettempdir())):
+                self.spool.writelines(self.buffers)
+                self.spool.flush()
+            self._empty_buffers()
+
+    def drain(self) -> None:
+        """Collective. Put all that was sent so far on rank 0's disk."""
+        self.block.gather(self._chunks(), self._append)
+        self.spool.seek(0)
+        self.spool.truncate()
+        self.spooled.clear()
+        self._empty_buffers()
+
+    def _chunks(self) -> Iterator[tuple[list[str], list[bytes], bool]]:
+        self.spool.seek(0)
+        for lengths in self.spooled:
+            yield self.tap.names, [self.spool.read(length) for length in lengths], False
+        yield self.tap.names, [bytes(buffer) for buffer in self.buffers], True
+
+    def _append(self, chunks: Iterator[tuple[list[str], list[bytes], bool]]) -> None:
+        for names, contents, last in chunks:
+            for name, content in zip(names, contents, strict=True):
+                with writing(self.folder / name), (self.folder / name).open("ab") as file:
+                    self.lengths[name] += file.write(content)
+                    if last:
+                        settle(file)
+
+    def _empty_buffers(self) -> None:
+        self.buffers = [bytearray() for _ in self.buffers]
+        self.buffered = 0

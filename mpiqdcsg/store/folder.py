@@ -1,0 +1,112 @@
+"""A run's folder. Only rank 0 touches it, so the ranks need no shared file system."""
+
+import fcntl
+import hashlib
+import itertools
+import os
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Array, Network
+from mpiqdcsg.store.files import read_json, replacing
+
+SETTINGS, SUMMARY, SOLUTION = "settings.json", "summary.json", "solution.npy"
+METRICS, NETWORK, CHECKPOINT, WIRE = "metrics.csv", "network.npz", "checkpoint.npz", "wire"
+LOCK = ".lock"
+LOCK_SECONDS = 3.0
+"""The ranks of a job that was just killed may hold the lock for a moment longer."""
+
+
+class Claim:
+    """The sole right to write one folder, until it is released or the process ends."""
+
+    def __init__(self, out: str | None, resume: bool) -> None:
+        if resume and out is None:
+            raise InputError("--resume needs --out, the folder of the run")
+        self.path = Path(out or "runs").expanduser()
+        try:
+            self.made = [path for path in (self.path, *self.path.parents) if not path.exists()]
+            self.path.mkdir(parents=True, exist_ok=True)
+            if out is None:
+                self.path = _new_folder(self.path)
+                self.made.insert(0, self.path)
+            self.lock = (self.path / LOCK).open("a")
+            self._wait_for_lock()
+        except OSError as error:
+            raise InputError(
+                f"cannot write to {self.path}: {error.strerror}. Give another --out."
+            ) from None
+        ours = (SETTINGS, SUMMARY, SOLUTION, METRICS, NETWORK, CHECKPOINT, WIRE)
+        held = [name for name in ours if (self.path / name).exists()]
+        if held and not (resume and SETTINGS in held):
+            self.release()
+            raise InputError(
+                f"{self.path} already holds a run ({held[0]}). Give another --out"
+                f"{', or --resume to continue it' if SETTINGS in held else ''}."
+            )
+
+    def saved(self, name: str) -> dict[str, Any] | None:
+        return read_json(self.path / name) if (self.path / name).exists() else None
+
+    def release(self) -> None:
+        """A job that never began leaves nothing behind."""
+        if not (self.path / SETTINGS).exists():
+            with suppress(OSError):
+                (self.path / LOCK).unlink()
+                for path in self.made:
+                    path.rmdir()
+        self.lock.close()
+
+    def _wait_for_lock(self) -> None:
+        deadline = time.monotonic() + LOCK_SECONDS
+        while time.monotonic() < deadline:
+            with suppress(BlockingIOError):
+                fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if os.fstat(self.lock.fileno()).st_nlink:  # or its last holder removed it
+                    return
+            time.sleep(0.1)
+        self.lock.close()
+        raise InputError(f"another job is writing to {self.path}. Wait, or give another --out.")
+
+
+def _new_folder(parent: Path) -> Path:
+    stamp = time.strftime("%Y%m%d-%H%M%S")
+    for name in itertools.chain([stamp], (f"{stamp}-{n}" for n in itertools.count(2))):
+        with suppress(FileExistsError):
+            (parent / name).mkdir()
+            break
+    return parent / name
+
+
+def write_solution(
+    path: Path, shape: tuple[int, int], blocks: Iterator[tuple[Array, Array]]
+) -> str:
+    """Write each block's rows in their agents' places. Returns the SHA-256 of all the numbers."""
+    with replacing(path) as file:
+        header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+        origin = file.tell()
+        for agents, rows in blocks:
+            for agent, row in zip(agents.tolist(), np.asarray(rows, "<f8", order="C"), strict=True):
+                file.seek(origin + agent * row.nbytes)
+                file.write(row.data)
+        file.seek(origin)
+        return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def write_network(path: Path, network: Network) -> None:
+    arrays: dict[str, Any] = {
+        "names": np.array(network.names, str),
+        "sources": network.sources,
+        "targets": network.targets,
+    }
+    if network.positions is not None:
+        arrays["positions"] = network.positions
+    with replacing(path) as file:
+        np.savez(file, **arrays)
