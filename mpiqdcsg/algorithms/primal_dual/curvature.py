@@ -1,0 +1,86 @@
+"""What an agent learns about its own curvature, from gradients alone. None of it is sent."""
+
+import math
+
+import numpy as np
+
+from mpiqdcsg import rng
+from mpiqdcsg.algorithms.primal_dual.preconditioning import Variables
+from mpiqdcsg.interfaces import Array, State
+from mpiqdcsg.jit import kernel
+
+SAMPLES = 16
+
+
+def norms(rows: Array) -> Array:
+    return np.sqrt(np.square(rows).sum(axis=1))
+
+
+def largest_curvature(variables: Variables, U: Array, agents: Array, seed: int) -> Array:
+    """Lᵢ at U, by power iteration. For sampled gradients, the mean of several samples' Lᵢ."""
+    key = rng.key(seed, "curvature")
+    first = np.array([rng.generator(key, agent).normal(size=U.shape[1]) for agent in agents])
+    samples, turns = (SAMPLES, 3) if variables.problem.sampled else (1, 10)
+    total, guess = np.zeros(len(U)), np.ones(len(U))
+    for k in range(samples):
+        G, direction = variables.gradient(U, k).copy(), first / norms(first)[:, None]
+        for _ in range(turns):
+            distance = 1e-6 * (norms(U) + norms(G) / guess)
+            distance[distance == 0] = 1e-6
+            change = variables.gradient(U + distance[:, None] * direction, k) - G
+            size = norms(change)
+            felt = size > 0
+            direction[felt] = change[felt] / size[felt, None]
+            # Where rounding or a flat stretch hid the change, look further next time.
+            guess = np.where(felt, size / distance, np.maximum(guess / 1e3, 1e-30))
+        total += size / distance
+    return total / samples
+
+
+class Secants:
+    """Curvatures along the path that the iterates take, which cost no further gradients.
+
+    An Lᵢ that is too low corrects itself: the steepest direction then grows until it is the path.
+    """
+
+    def __init__(self, L: Array, shape: tuple[int, ...]) -> None:
+        self.L, self.recent = L, np.zeros_like(L)
+        self.last_V, self.last_G, self.marked_V, self.marked_G = np.zeros((4, *shape))
+        names = "L", "recent", "last_V", "last_G", "marked_V", "marked_G"
+        self.state: State = {name: getattr(self, name) for name in names}
+
+    def observe(self, V: Array, G: Array, k: int) -> None:
+        """Raise Lᵢ to ‖Δ∇fᵢ‖/‖Δv‖ over the last step, if that is larger."""
+        _observe(V, G, self.last_V, self.last_G, k > 0, self.recent, self.L)
+
+    def mark(self) -> None:
+        self.marked_V[:], self.marked_G[:] = self.last_V, self.last_G
+
+    def check(self) -> Array:
+        """Let Lᵢ fall towards what was seen lately. Returns √(ρᵢLᵢ), or NaN for an agent at rest.
+
+        ρᵢ is the curvature along the move since the mark, which the slowest direction dominates.
+        """
+        np.copyto(self.L, np.maximum(self.recent, self.L / 2), where=self.recent > 0)
+        self.recent[:] = 0
+        move = self.last_V - self.marked_V
+        bend, squared = ((self.last_G - self.marked_G) * move).sum(axis=1), norms(move) ** 2
+        return np.sqrt(np.maximum(bend, 0) / np.where(squared > 0, squared, np.nan) * self.L)
+
+
+@kernel
+def _observe(
+    V: Array, G: Array, last_V: Array, last_G: Array, valid: bool, recent: Array, L: Array
+) -> None:
+    for i in range(len(V)):
+        move = change = size = slope = 0.0
+        for j in range(V.shape[1]):
+            v, g = V[i, j], G[i, j]
+            move += (v - last_V[i, j]) ** 2
+            change += (g - last_G[i, j]) ** 2
+            size += v * v
+            slope += g * g
+            last_V[i, j], last_G[i, j] = v, g
+        if valid and move > 1e-24 * size and change > 1e-22 * slope:  # else it is only rounding
+            recent[i] = max(recent[i], math.sqrt(change / move))
+            L[i] = max(L[i], recent[i])

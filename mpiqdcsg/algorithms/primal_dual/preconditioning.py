@@ -1,0 +1,88 @@
+"""A change of variables x = Pu that centres and scales the columns, and keeps the objective.
+
+With column means aⱼ and variances σⱼ², the loss's curvature κ, and g = κ/(κ + λ):
+
+    weightⱼ   = pⱼuⱼ,   pⱼ = (κσⱼ² + λ + gλaⱼ²)^−½
+    intercept = u₀/√(κ + λ) − g Σⱼ aⱼ·weightⱼ
+
+In u, the Hessian's bound has a unit diagonal, and the intercept is free of the weights.
+"""
+
+import math
+
+import numpy as np
+
+from mpiqdcsg.interfaces import Array, Columns, Problem
+from mpiqdcsg.jit import kernel
+
+
+class Variables:
+    """The variables that the method iterates on: here, the problem's own."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem = problem
+        self.units: Array | float = 1.0
+        """How far each penalised coordinate of x moves for a unit of u."""
+
+    def gradient(self, U: Array, k: int) -> Array:
+        return self.problem.gradient(U, k)
+
+    def to_problem(self, U: Array) -> Array:
+        """x, in an array that the next call may overwrite."""
+        return U
+
+    def from_problem(self, X: Array) -> Array:
+        return X.copy()
+
+
+class Preconditioned(Variables):
+    def __init__(self, problem: Problem, columns: Columns, like: Array) -> None:
+        super().__init__(problem)
+        kappa, l2, means = columns.curvature, columns.l2, columns.means
+        g = kappa / (kappa + l2)
+        diagonal = kappa * columns.variances + l2 + g * l2 * means**2
+        # With no penalty, a constant column only repeats the intercept.
+        p = 1 / np.sqrt(np.where(diagonal > 0, diagonal, kappa * (1 + means**2)))
+        self.p, self.centres = np.append(p, 1 / math.sqrt(kappa + l2)), g * means
+        self.units = np.tile(self.p, columns.outputs)
+        self.X, self.G = np.empty_like(like), np.empty_like(like)
+
+    def gradient(self, U: Array, k: int) -> Array:
+        _transposed(self.problem.gradient(self.to_problem(U), k), self.p, self.centres, self.G)
+        return self.G
+
+    def to_problem(self, U: Array) -> Array:
+        _forward(U, self.p, self.centres, self.X)
+        return self.X
+
+    def from_problem(self, X: Array) -> Array:
+        runs = X.reshape(-1, len(self.p)).copy()
+        runs[:, -1] += (runs[:, :-1] * self.centres).sum(axis=1)
+        return (runs / self.p).reshape(X.shape)
+
+
+@kernel
+def _forward(U: Array, p: Array, centres: Array, X: Array) -> None:
+    """X = P·U, for each output's weights and intercept."""
+    last = len(centres)
+    for i in range(len(U)):
+        for first in range(0, U.shape[1], len(p)):
+            u, x = U[i, first:], X[i, first:]
+            intercept = p[last] * u[last]
+            for j in range(last):
+                x[j] = weight = p[j] * u[j]
+                intercept -= centres[j] * weight
+            x[last] = intercept
+
+
+@kernel
+def _transposed(G: Array, p: Array, centres: Array, out: Array) -> None:
+    """out = Pᵀ·G: the chain rule."""
+    last = len(centres)
+    for i in range(len(G)):
+        for first in range(0, G.shape[1], len(p)):
+            g, h = G[i, first:], out[i, first:]
+            along_intercept = g[last]
+            for j in range(last):
+                h[j] = p[j] * (g[j] - centres[j] * along_intercept)
+            h[last] = p[last] * along_intercept

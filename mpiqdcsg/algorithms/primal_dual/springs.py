@@ -1,0 +1,111 @@
+"""The method's own weights: a spring wᵢⱼ on each link, and a mass mᵢ at each agent.
+
+A link's weight is its share of the shortest paths, so that bottlenecks are stiff.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpiqdcsg.interfaces import Array, Channel, Network
+from mpiqdcsg.jit import kernel
+
+MOST_VISITS = 2**24
+"""On a large network, paths start from as many agents as keep the links visited below this."""
+
+
+@dataclass(frozen=True)
+class Geometry:
+    """Constants of the network, which every rank works out alike."""
+
+    w: Array
+    """For each link, scaled so that the mean mass is 1."""
+    busiest: Array
+    """For each agent, the largest part of its Σⱼ wᵢⱼ that is ever up at once."""
+    theta: float
+    """The mean part that is up, against that. D must move more gently where links come and go."""
+    chi: float
+    """The graph's condition number: waves cross it in about √χ rounds."""
+
+    @classmethod
+    def of(cls, network: Network) -> "Geometry":
+        agents, targets = len(network.names), network.targets
+        if agents == 1:
+            return cls(np.zeros(0), np.ones(1), 1.0, 1.0)
+        w = _betweenness(network)
+        w += w.mean() / 10
+        rounds = network.period or 64
+        peak, total = np.zeros(agents), np.zeros(agents)
+        for k in range(rounds):
+            load = np.bincount(targets, w * (network.weights(k).link != 0), agents)
+            peak, total = np.maximum(peak, load), total + load
+        whole = np.bincount(targets, w)
+        peak = np.where(peak > 0, peak, whole)
+        theta = max(total.sum(), peak.min()) / (rounds * peak.sum())
+        chi = 2 * len(targets) / (agents * network.constants["connectivity"] * theta**2)
+        return cls(w / peak.mean(), peak / whole, theta, chi)
+
+
+class Springs:
+    """w and θ for the links into this rank's agents, and m for those agents."""
+
+    def __init__(self, geometry: Geometry, agents: Array, mix: Channel) -> None:
+        self.geometry, self.links, self.codec = geometry, mix.neighbours, mix.codec
+        self.rows = np.repeat(np.arange(len(agents)), np.diff(self.links.starts))
+        self.plain, self.busiest = geometry.w[self.links.links], geometry.busiest[agents]
+        self.w, self.theta = self.plain.copy(), np.full(len(self.plain), geometry.theta)
+        self.m = np.ones(len(agents))
+        self.stiffen(np.ones(len(self.plain)), self.m)
+
+    def stiffen(self, links: Array, agents: Array) -> None:
+        """Multiply the plain weights by a factor for each link: 2 is as good as halving η.
+
+        Both ends of a link must give it the same factor. `agents` serves one that has no links.
+        """
+        self.w[:] = self.plain * links
+        self.m[:] = self.busiest * np.bincount(self.rows, self.w) if len(links) else agents
+
+
+def _betweenness(network: Network) -> Array:
+    """For each link, how many shortest paths use it in either direction."""
+    agents, sources, targets = len(network.names), network.sources, network.targets
+    count = min(agents, max(4, MOST_VISITS // len(sources)))
+    roots = np.arange(count) * agents // count
+    starts = np.searchsorted(targets, np.arange(agents + 1))
+    traffic, (depth, queue) = np.zeros(len(sources)), np.zeros((2, agents), np.int64)
+    _count_paths(starts, sources, roots, depth, queue, np.zeros(agents), np.zeros(agents), traffic)
+    return traffic + traffic[np.argsort(sources, kind="stable")]
+
+
+@kernel
+def _count_paths(
+    starts: Array,
+    others: Array,
+    roots: Array,
+    depth: Array,
+    queue: Array,
+    paths: Array,
+    beyond: Array,
+    traffic: Array,
+) -> None:
+    """Brandes's algorithm (Journal of Mathematical Sociology, 2001)."""
+    for n in range(len(roots)):
+        for i in range(len(depth)):
+            depth[i], paths[i], beyond[i] = -1, 0.0, 0.0
+        depth[roots[n]], paths[roots[n]], queue[0], found = 0, 1.0, roots[n], 1
+        for place in range(len(queue)):
+            i = queue[place]
+            for link in range(starts[i], starts[i + 1]):
+                j = others[link]
+                if depth[j] < 0:
+                    depth[j], queue[found], found = depth[i] + 1, j, found + 1
+                if depth[j] > depth[i]:
+                    paths[j] = min(paths[j] + paths[i], 1e300)
+        for place in range(len(queue) - 1, 0, -1):
+            i = queue[place]
+            for link in range(starts[i], starts[i + 1]):
+                j = others[link]
+                if depth[j] < depth[i]:
+                    flow = paths[j] / paths[i] * (1 + beyond[i])
+                    traffic[link] += flow
+                    beyond[j] += flow
