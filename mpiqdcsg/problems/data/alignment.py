@@ -85,8 +85,8 @@ def align(source: str, outlines: Sequence[Outline], loss: str | None) -> Schema:
     )
     if schema.width < 1:
         raise InputError(
-            f"{source} has no features beside the target {first.target!r}. If it should have, "
-            "check --ignore, or name the character between the columns with --separator."
+            f"{source} has no features beside the target {first.target!r}. "
+            "Check the data and --ignore."
         )
     return schema
 

@@ -45,6 +45,8 @@ def number(cell: str, mark: str) -> float | None:
     text, divisor = _CURRENCY.sub("", cell.translate(_LOOKALIKES), count=1).strip(), 1
     if text.startswith("(") and text.endswith(")"):
         text, divisor = text[1:-1].strip(), -1
+    elif text.endswith("-"):  # as accounts write it
+        text, divisor = text[:-1], -1
     if text.endswith("%"):
         text, divisor = text[:-1].rstrip(), 100 * divisor
     if not _NUMBER[mark].fullmatch(text):
@@ -86,7 +88,9 @@ def interpret(table: Table, name: str, reading: Reading) -> Column:
 
 def _trimmed(text: Text) -> Text:
     merged: dict[str, int] = {}
-    levels = (unicodedata.normalize("NFC", " ".join(level.split())) for level in text.levels)
+    levels = (
+        unicodedata.normalize("NFC", " ".join(level.strip("\0").split())) for level in text.levels
+    )
     codes = [-1 if is_missing(level) else merged.setdefault(level, len(merged)) for level in levels]
     return Text(text.spread(codes, -1), list(merged))
 
@@ -94,7 +98,9 @@ def _trimmed(text: Text) -> Text:
 def _mostly_numbers(text: Text) -> bool:
     numeric = np.array([is_number(level) for level in text.levels])
     cells = np.bincount(text.codes + 1, minlength=len(numeric) + 1)[1:]
-    return bool(2 * cells[numeric].sum() >= cells.sum() or 2 * numeric.sum() > len(numeric))
+    return bool(
+        2 * cells[numeric].sum() >= cells.sum() or numeric.sum() > min(20, len(numeric) / 2)
+    )
 
 
 def _numbers(table: Table, name: str, text: Text, reading: Reading) -> Column:

@@ -61,31 +61,32 @@ class Dealer:
 
     def deal(self, data: Any, loss: str | None, test: Any, holdout: float | None) -> Dealt:
         """Collective."""
-        if shards.is_pattern(data) and self.split != "iid":
-            raise InputError(f"--split {self.split} cannot move rows between shards. Leave it out.")
+        block = self.block
         tables, outlines = self._read(data, self.reading, loss)
-        schema = align(
-            os.fspath(data) if shards.is_pattern(data) else outlines[0].source, outlines, loss
-        )
-        limits.check_model(schema.source, schema.dim, -(-self.block.total // self.block.size))
-        if (rows := sum(one.rows for one in outlines)) < self.block.total:
-            raise InputError(
-                f"{schema.source} has {rows} usable rows, fewer than the {self.block.total} "
-                "agents. Use more data, or fewer --agents."
-            )
+        rows = sum(one.rows for one in outlines)
+        source = os.fspath(data) if shards.is_pattern(data) else outlines[0].source
+        schema = block.attempt(lambda: self._checked(align(source, outlines, loss), rows))
         training, central = self._place(data, tables, schema, rows * schema.dim <= FEW_NUMBERS)
         dealt = Dealt(schema, training, None, central, remarks(outlines, "rows"))
         if holdout:
-            quotas = splits.held_out_counts(
-                holdout, np.array(self.block.collect([*training.counts]))
-            )
-            dealt.training, dealt.held_out = self._hold_out(training, self.block.agents, quotas)
+            counts = np.array(block.collect(training.counts.tolist()))
+            quotas = block.attempt(lambda: splits.held_out_counts(holdout, counts))
+            dealt.training, dealt.held_out = self._hold_out(training, block.agents, quotas)
             dealt.central = central and self._hold_out(central, np.arange(len(quotas)), quotas)[0]
         elif test is not None:
             tables, outlines = self._read(test, schema.reading(self.reading), "squared")
             dealt.held_out, _ = self._place(test, tables, schema, False)
             dealt.notes += remarks(outlines, "test rows") + novelties(outlines, schema)
         return dealt
+
+    def _checked(self, schema: Schema, rows: int) -> Schema:
+        limits.check_model(schema.source, schema.dim, -(-self.block.total // self.block.size))
+        if rows < self.block.total:
+            raise InputError(
+                f"{schema.source} has {rows} usable rows, fewer than the {self.block.total} "
+                "agents. Use more data, or fewer --agents."
+            )
+        return schema
 
     def _read(
         self, data: Any, reading: Reading, loss: str | None
@@ -101,7 +102,7 @@ class Dealer:
             return tables, block.share(lambda: outlines([data]))
         pattern = os.fspath(data)
         seen = block.everyone(block.attempt(lambda: shards.shard_names(pattern)))
-        owned = shards.assign(pattern, [name for names in seen for name in names], self.names)
+        owned = block.attempt(lambda: shards.assign(pattern, set().union(*seen), self.names))
         paths = [shards.shard_path(pattern, owned[agent]) for agent in block.agents]
         return tables, block.collect(block.attempt(lambda: outlines(paths)))
 

@@ -28,12 +28,12 @@ def shard_path(pattern: str, name: str) -> str:
     return pattern.replace(FIELD, name)
 
 
-def assign(pattern: str, found: Sequence[str], agents: Sequence[str]) -> list[str]:
+def assign(pattern: str, found: set[str], agents: Sequence[str]) -> list[str]:
     """Each agent's shard: by its name, or else by its position, counted from 0 or from 1."""
     if not found:
         raise InputError(f"no file matches {pattern}. Check the path.")
     shards: dict[int | str, str] = {}
-    for name in sorted(set(found), key=_in_order):
+    for name in sorted(found, key=_in_order):
         if (twin := shards.setdefault(_key(name), name)) != name:
             raise InputError(
                 f"{shard_path(pattern, twin)} and {shard_path(pattern, name)} are for the same "

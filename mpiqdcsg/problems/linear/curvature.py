@@ -26,8 +26,9 @@ def largest_eigenvalues(rows: Rows) -> Array:
         np.tile(start / np.sqrt(dot(start, 0, start, 0, dim)), (agents, 1)),
         np.zeros((agents, dim)),
     )
-    T = np.zeros((agents, STEPS + 1, STEPS + 1))
-    for step in range(STEPS):
+    steps = min(STEPS, dim + 4)
+    T = np.zeros((agents, steps + 1, steps + 1))
+    for step in range(steps):
         _lanczos_step(product(Q), Q, before, T, step)
     values, vectors = np.linalg.eigh(T[:, :-1, :-1])
     return values[:, -1] + np.abs(T[:, -1, -2] * vectors[:, -1, -1])

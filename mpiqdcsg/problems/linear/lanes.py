@@ -35,6 +35,8 @@ def _spread(builder: Any, value: Any) -> Any:
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    if signature.args[0].layout != "C" or signature.args[0].dtype != _types()[0].float64:
+        raise TypeError(f"lanes need a C-ordered array of float64, not {signature.args[0]}")
     array = context.make_array(signature.args[0])(context, builder, arguments[0])
     return builder.bitcast(builder.gep(array.data, [arguments[1]]), _types()[3].as_pointer())
 

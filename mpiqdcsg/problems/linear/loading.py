@@ -6,7 +6,7 @@ from typing import Any
 
 from mpiqdcsg.errors import InputError, unknown
 from mpiqdcsg.interfaces import Block
-from mpiqdcsg.problems.data import splits
+from mpiqdcsg.problems.data import shards, splits
 from mpiqdcsg.problems.data.dealing import Dealer
 from mpiqdcsg.problems.data.table import Reading
 from mpiqdcsg.problems.linear.problem import Linear
@@ -37,7 +37,7 @@ def load(
 ) -> Linear:
     """Collective: read the data, give each agent its rows, and set up the objective."""
     size = 0 if batch is None or batch == "full" else int(batch)
-    block.attempt(lambda: _check(loss, l2, l1, split, size, importance, test, holdout))
+    block.attempt(lambda: _check(data, loss, l2, l1, split, size, importance, test, holdout))
     target = None if target is None else str(target)
     reading = Reading(target, _names(ignore), _names(categorical), separator, decimal, header)
     dealt = Dealer(block, names, reading, split, seed).deal(data, loss, test, holdout)
@@ -48,12 +48,14 @@ def load(
 
 
 def _check(
-    loss: str | None, l2: float | None, l1: float, split: str, batch: int, importance: bool,
-    test: Any, holdout: float | None,
+    data: Any, loss: str | None, l2: float | None, l1: float, split: str, batch: int,
+    importance: bool, test: Any, holdout: float | None,
 ) -> None:  # fmt: skip
     if loss is not None and loss not in LOSSES:
         raise unknown("--loss", loss, LOSSES)
     splits.concentration(split)
+    if shards.is_pattern(data) and split != "iid":
+        raise InputError(f"--split {split} cannot move rows between shards. Leave it out.")
     for option, value in {"--l2": l2, "--l1": l1, "--batch": batch}.items():
         if value is not None and not 0 <= value < math.inf:
             raise InputError(f"{option} is {value}, but must be finite and not negative.")

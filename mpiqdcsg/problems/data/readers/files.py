@@ -1,4 +1,4 @@
-"""Opens a file, compressed or not."""
+"""Opens a text file, compressed or not."""
 
 import bz2
 import gzip
@@ -10,9 +10,5 @@ from typing import Any
 OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 
 
-def as_bytes(path: Path) -> io.BufferedReader:
-    return OPENERS.get(path.suffix.lower(), open)(path, "rb")
-
-
 def as_text(path: Path) -> io.TextIOWrapper:
-    return io.TextIOWrapper(as_bytes(path), encoding="utf-8-sig", newline="")
+    return OPENERS.get(path.suffix.lower(), open)(path, "rt", encoding="utf-8-sig", newline="")

@@ -39,7 +39,7 @@ def is_header(
     # Words in columns of few categories, where no other row has them, are names too.
     few = [cell for cell, column in text if 10 * len(set(column)) <= len(column)]
     wordy = bool(odd) or (bool(few) and set(few) <= set(novel))
-    if _count_up(numbers):
+    if _count_up(numbers) or _count_up(cells):
         # Years, or pandas's 0, 1, 2, …; but a row of whole numbers may count up by chance.
         rows = (itertools.compress(row, numeric) for row in below)
         fractions = any(
@@ -57,6 +57,6 @@ def is_header(
 
 
 def _count_up(numbers: list[str]) -> bool:
-    if len(numbers) < 3 or not all(cell.isdecimal() for cell in numbers):
+    if len(numbers) < 3 or not all(cell.isdecimal() and len(cell) < 10 for cell in numbers):
         return False
     return all(int(after) == int(cell) + 1 for cell, after in itertools.pairwise(numbers))

@@ -75,7 +75,7 @@ def survey(path: Path, reading: Reading) -> Layout:
             lines.append(line)
             if (size := size + len(line)) > HEAD_CHARACTERS and len(lines) > 10:
                 break
-        if any("\0" in line for line in lines[:2]):
+        if "\0" in "".join(lines[:1]):
             raise UnicodeDecodeError("utf-8", b"", 0, 1, "a binary file, or UTF-16")
         separator = _separator(path, lines, reading.separator)
         found = records(path, itertools.chain(lines, file), separator)
@@ -86,6 +86,11 @@ def survey(path: Path, reading: Reading) -> Layout:
     sample = rows[: 2 * SAMPLE_ROWS]
     width = _usual(len(row.cells) for row in sample)
     limits.check_columns(str(path), width)
+    if width == 1 and reading.known is None:
+        raise InputError(
+            f"{path} seems to have one column, but needs features and a target. If it has more, "
+            "name the character between them with --separator."
+        )
     body = [row for row in sample if len(row.cells) == width]
     numeric = [*map(_seems_numeric, zip(*(row.cells for row in body[1:] or body), strict=True))]
     at = _start(sample, body, numeric)
@@ -113,7 +118,8 @@ def _separator(path: Path, lines: list[str], given: str | None) -> str:
         alike = [row for row in rows if len(row) == width]
         cells = [cell for row in alike[-10:] for cell in row[:100] if cell.strip()]
         numbers = sum(map(is_number, cells)) / max(len(cells), 1)
-        return 2 * len(alike) >= len(rows), numbers, len(alike)
+        prose = separator == " " and not numbers
+        return 2 * len(alike) >= len(rows) and not prose, numbers, 0 if prose else len(alike)
 
     try:
         return max(SEPARATORS, key=merit)

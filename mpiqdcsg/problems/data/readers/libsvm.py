@@ -1,6 +1,6 @@
 """LIBSVM files, `label index:value …`, read by scikit-learn."""
 
-import codecs
+import io
 import itertools
 import re
 from collections.abc import Iterator
@@ -12,28 +12,36 @@ from mpiqdcsg.problems.data.matrix import Sparse
 from mpiqdcsg.problems.data.readers import files
 from mpiqdcsg.problems.data.table import Table
 
-_ROW = re.compile(r"[^\s:;]+[ \t]+(qid:\d+\s+)?-?\d+:[^\s:,;]*(\s|$)")
+_PAIR = re.compile(r"(-?\d+|qid):[^:,;]*")
+
+
+class _Lines(io.RawIOBase):
+    """A file for scikit-learn, which knows no byte-order mark and only one kind of line end."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def __iter__(self) -> Iterator[bytes]:
+        with files.as_text(self.path) as file:
+            yield from map(str.encode, file)
 
 
 def recognises(path: Path) -> bool:
-    """Whether the first row with more than one word is a label and then `index:value`."""
+    """Whether most of the first words, labels aside, are `index:value`."""
     with files.as_text(path) as file:
-        lines = (line.partition("#")[0].strip() for line in file.read(1 << 16).splitlines())
-        rows = itertools.islice((line for line in lines if len(line.split()) > 1), 1)
-        return any(_ROW.match(row) for row in rows)
+        lines = file.read(1 << 14).splitlines()
+    words = [word for line in lines for word in line.partition("#")[0].split()[1:]]
+    return 2 * sum(bool(_PAIR.fullmatch(word)) for word in words) > len(words)
 
 
 def read(path: Path) -> Table:
     from sklearn.datasets import load_svmlight_file
 
-    with files.as_bytes(path) as file:
-        if file.peek(3).startswith(codecs.BOM_UTF8):
-            file.read(3)
-        try:
-            # Whether indices start at 0 or at 1 is settled later, for all shards together.
-            features, labels = load_svmlight_file(file, zero_based=True)
-        except (ValueError, OverflowError) as error:
-            raise _first_fault(path) or InputError(f"{path}: {error}") from None
+    try:
+        # Whether indices start at 0 or at 1 is settled later, for all shards together.
+        features, labels = load_svmlight_file(_Lines(path), zero_based=True)
+    except (ValueError, OverflowError) as error:
+        raise _first_fault(path) or InputError(f"cannot read {path}: {error}") from None
     if features.shape[1] > limits.COEFFICIENTS + 1:
         raise _first_fault(path) or AssertionError
     return Table(
