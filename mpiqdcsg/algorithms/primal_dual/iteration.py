@@ -97,7 +97,7 @@ def _pull(
     mine: Array,
     up: Array,
     w: Array,
-    theta: Array,
+    theta: float,
     m: Array,
     eta: float,
     X: Array,
@@ -111,7 +111,7 @@ def _pull(
             if up[link] == 0:
                 continue
             own, other = estimates[mine[link]], estimates[theirs[link]]
-            stiffness, damping = PULL * theta[link] * w[link] / eta, PULL * w[link] / m[i]
+            stiffness, damping = PULL * theta * w[link] / eta, PULL * w[link] / m[i]
             for j in range(len(y)):
                 dual[j] += stiffness * (own[j] - other[j])
                 x[j] -= damping * (y[j] - other[j])

@@ -47,23 +47,21 @@ class Geometry:
 
 
 class Springs:
-    """w and θ for the links into this rank's agents, and m for those agents."""
+    """w for the links into this rank's agents, and m for those agents."""
 
     def __init__(self, geometry: Geometry, agents: Array, mix: Channel) -> None:
         self.geometry, self.links, self.codec = geometry, mix.neighbours, mix.codec
         self.rows = np.repeat(np.arange(len(agents)), np.diff(self.links.starts))
         self.plain, self.busiest = geometry.w[self.links.links], geometry.busiest[agents]
-        self.w, self.theta = self.plain.copy(), np.full(len(self.plain), geometry.theta)
-        self.m = np.ones(len(agents))
-        self.stiffen(np.ones(len(self.plain)), self.m)
+        self.w, self.m, self.theta = self.plain.copy(), np.ones(len(agents)), geometry.theta
+        self.adjust(np.ones(len(self.w)), np.ones(len(self.w)), self.m)
 
-    def stiffen(self, links: Array, agents: Array) -> None:
-        """Multiply the plain weights by a factor for each link: 2 is as good as halving η.
-
-        Both ends of a link must give it the same factor. `agents` serves one that has no links.
-        """
-        self.w[:] = self.plain * links
-        self.m[:] = self.busiest * np.bincount(self.rows, self.w) if len(links) else agents
+    def adjust(self, levels: Array, nerve: Array, alone: Array) -> None:
+        """Scale each link by factors on which its ends agree. A level scales the masses too, so 2
+        is as good as halving η; `alone` is the level of an agent with no links."""
+        stiff = self.plain * levels
+        self.w[:] = stiff * nerve
+        self.m[:] = self.busiest * np.bincount(self.rows, stiff) if len(stiff) else alone
 
 
 def _betweenness(network: Network) -> Array:

@@ -33,7 +33,7 @@ class Measured:
         self.unit = typical / math.sqrt(FIRST_CONDITION)
         self.eta = BOLDNESS / (math.sqrt(springs.geometry.chi) * self.unit)
         self.secants, self.poll = Secants(L, setup.start.shape), Poll(setup)
-        self.back_off = backoff.BackOff(springs.codec, springs)
+        self.back_off = backoff.BackOff(springs.codec, springs.links)
         self.state: State = {
             **self.secants.state,
             "votes": self.poll.votes,
@@ -46,10 +46,9 @@ class Measured:
         self.secants.observe(V, G, k)
         while k >= self._end:  # this also catches up with a state that was restored
             self._mark, self._check, self._end = next(self._checks)
-            self.springs.stiffen(self.poll.link_levels(), self.poll.levels)
-            self.back_off.apply()
-        if k % backoff.PERIOD == 0:
-            self.back_off.look()
+            self._adjust()
+        if k % backoff.PERIOD == 0 and self.back_off.look():
+            self._adjust()
         if k == self._check:
             votes = self.secants.check() / self.unit
             self.poll.votes[:] = np.where(np.isnan(votes), self.poll.levels, votes)
@@ -58,8 +57,11 @@ class Measured:
             self.secants.mark()
         if k >= self._check:
             self.poll.advance(k - self._check, k)
-            self.springs.stiffen(self.poll.link_levels(), self.poll.levels)
+            self._adjust()
         return self.eta
+
+    def _adjust(self) -> None:
+        self.springs.adjust(self.poll.link_levels(), self.back_off.link_nerve(), self.poll.levels)
 
     def answer(self, V: Array) -> Array:
         return V
