@@ -1,6 +1,6 @@
 """Step sizes, as functions of the round k = 0, 1, …"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 Schedule = Callable[[int], float]
 
@@ -15,3 +15,13 @@ def harmonic(c: float, h: float, power: float = 1.0) -> Schedule:
     if power == 1:
         return lambda k: c / (offset + k)
     return lambda k: (c / (offset + k)) ** power
+
+
+def warmed(schedule: Schedule, rounds: int) -> Schedule:
+    """The schedule, reached in equal strides over its first rounds."""
+    return lambda k: schedule(k) * (k + 1) / rounds if k < rounds else schedule(k)
+
+
+def cut(schedule: Schedule, rounds: Sequence[float], factor: float) -> Schedule:
+    """The schedule, multiplied by `factor` from each of these rounds on."""
+    return lambda k: schedule(k) * factor ** sum(k >= since for since in rounds)

@@ -2,12 +2,15 @@
 
 import hashlib
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from mpiqdcsg.controls.control import Build
 from mpiqdcsg.engine.start import read_start
 from mpiqdcsg.gossip import Channels, Coding
 from mpiqdcsg.interfaces import Algorithm, Array, Network, Problem, Rows, Setup
@@ -17,7 +20,9 @@ from mpiqdcsg.problems.objective import Objectives
 from mpiqdcsg.problems.paper import Paper, StoredPaper
 from mpiqdcsg.settings import Method, Settings, record
 from mpiqdcsg.settings.catalogue import in_group
+from mpiqdcsg.settings.controlling import chosen_controls
 from mpiqdcsg.settings.declaration import DATA, NETWORK
+from mpiqdcsg.store.folder import write_solution
 from mpiqdcsg.transport import Block, Team
 
 PAPERS_AGENTS = 25
@@ -89,42 +94,55 @@ class Job:
 
 def assemble(team: Team, settings: Settings, constants: Mapping[str, float] | None = None) -> Job:
     """Collective. `constants` are the graph's, where an earlier start of the run saved them."""
-    method = team.attempt(lambda: Method.of(settings))
-    network = connect(team, settings, _usual_agents(team, settings))
+    team.attempt(lambda: Method.of(settings))  # a bad name is refused before any long work
+    network = connect(team, settings, usual_agents(team, settings, team.size))
     network.constants.update(constants or {})
-    team.attempt(lambda: method.check(settings, network))
     block = Block(team, network.order)
-    problem = _problem(block, network, settings)
+    return equip(block, network, settings, lambda: pose(block, network, settings))
+
+
+def equip(block: Block, network: Network, settings: Settings, posed: Callable[[], Problem]) -> Job:
+    """Collective. Set the method to work on a problem, which is posed once the method is sound."""
+    method = Method.of(settings)
+    controls = block.attempt(lambda: chosen_controls(settings, method, _save_rows))
+    block.attempt(lambda: method.check(settings, network, controls))
+    problem = posed()
 
     start = np.zeros(problem.dim)
     if settings.start is not None:
-        given = team.share(lambda: read_start(settings.start, problem.dim))
+        given = block.share(lambda: read_start(settings.start, problem.dim))
         start = np.ascontiguousarray(problem.from_user(given[None])[0])
     coding = Coding(method.codec, method.bits, method.constants)
     channels = Channels(block, network, coding, problem.dim, settings.seed)
     X = np.tile(start, (len(block.agents), 1))
     setup = Setup(problem, network, block, X, method.constants, channels.open, settings.seed)
-    algorithm = team.alike(lambda: method.algorithm(setup))
-    return Job(settings, method, block, network, problem, start, channels, algorithm)
+    make: Build = method.algorithm
+    for control in controls:
+        make = partial(control.apply, build=make)
+    algorithm = block.alike(lambda: make(setup))
+    return Job(
+        settings, method, block, network, algorithm.setup.problem, start, channels, algorithm
+    )
 
 
-def connect(team: Team, settings: Settings, usual_agents: int) -> Network:
-    """Collective. Rank 0 builds the network and its constants, and shares them."""
+def connect(team: Team, settings: Settings, agents: int) -> Network:
+    """Collective. Rank 0 builds the network, by default of this many agents, and shares it."""
     options = {name: getattr(settings, name) for name in in_group(NETWORK)}
-    return team.share(lambda: build(**options, default_agents=usual_agents, seed=settings.seed))
+    return team.share(lambda: build(**options, default_agents=agents, seed=settings.seed))
 
 
-def _usual_agents(team: Team, settings: Settings) -> int:
+def usual_agents(team: Team, settings: Settings, ranks: int) -> int:
     if isinstance(pattern := settings.data, str) and "{agent}" in pattern:
         from mpiqdcsg.problems.data import shard_names
 
         seen = team.everyone(team.attempt(lambda: shard_names(pattern)))
         if shards := set().union(*seen):
             return len(shards)
-    return team.size if team.size > 1 else PAPERS_AGENTS
+    return ranks if ranks > 1 else PAPERS_AGENTS
 
 
-def _problem(block: Block, network: Network, settings: Settings) -> Problem:
+def pose(block: Block, network: Network, settings: Settings) -> Problem:
+    """Collective."""
     if settings.data is not None:
         from mpiqdcsg.problems.linear import load
 
@@ -138,3 +156,8 @@ def _problem(block: Block, network: Network, settings: Settings) -> Problem:
         return Objectives(block, network.names, source, batch, settings.seed)
     paper = (block, settings.dim or 10, 1 if batch is None else batch, settings.seed)
     return StoredPaper(*paper, settings.samples) if settings.samples else Paper(*paper)
+
+
+def _save_rows(block: Block, path: Path, X: Array) -> None:
+    shape = (block.total, X.shape[1])
+    block.gather([(block.agents, X)], lambda blocks: write_solution(path, shape, blocks))

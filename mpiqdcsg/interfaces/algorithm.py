@@ -67,9 +67,16 @@ class Algorithm(ABC):
     accepts: ClassVar[frozenset[str]] = frozenset({"precise"})
     """A codec must have one of these traits."""
     tolerates: ClassVar[frozenset[str]] = frozenset()
-    """Any of: `changing` links, `directed` links, `asymmetric` weights, an `l1` penalty."""
+    """Any of: `changing` links, `directed` links, `asymmetric` weights, an `l1` penalty, and
+
+    reshaping  it reads `alpha` in every round, and is sound with any other small steps
+    nudges     X is the whole iterate and `alpha` its step, so X may be moved between rounds
+    """
     exact: ClassVar[bool] = False
     """Whether it converges linearly to x* with full gradients, and so stops on a tolerance."""
+
+    alpha: Callable[[int], float]
+    """The gradient step αₖ, in an algorithm that tolerates `reshaping` or `nudges`."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup

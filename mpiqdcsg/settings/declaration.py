@@ -13,13 +13,15 @@ from mpiqdcsg.interfaces.option import (
     not_negative,
     number,
     positive,
+    share,
     text,
     whole,
     word_or,
 )
 
 NETWORK, PAPER, DATA, PROBLEM = "network", "the paper's problem", "data", "any problem"
-METHOD, STOPPING, OUTPUT = "method", "stopping and measuring", "results and checkpoints"
+METHOD, CONTROLS = "method", "controls"
+STOPPING, OUTPUT = "stopping and measuring", "results and checkpoints"
 
 
 def option(
@@ -43,6 +45,15 @@ def bit_schedule(value: Any) -> dict[str, int]:
     except ValueError:
         raise ValueError("must be ROUND:BITS pairs, such as 100:4,1000:8") from None
     return {str(k): changes[k] for k in sorted(changes)}
+
+
+def budget(value: Any) -> int:
+    try:
+        return whole(1)(value)
+    except ValueError:
+        raise ValueError(
+            "must be a number of rounds (`mpiqdcsg plan --time-budget` turns a time into one)"
+        ) from None
 
 
 fraction = number("between 0 and 1", lambda x: 0 < x < 1)
@@ -83,6 +94,14 @@ class Settings:
         "a table's target (default: a column named target, label, class or y; else the last)")
     ignore: list[str] | None = option(DATA, "COLUMNS", names,
         "columns to leave out, joined by commas")
+    categorical: list[str] | None = option(DATA, "COLUMNS", names,
+        "columns whose numbers are codes for categories, joined by commas")
+    separator: str | None = option(DATA, "CHARACTER", str,
+        "what stands between a table's cells: a character, tab or space (default: detected)")
+    decimal: str | None = option(DATA, "MARK", str,
+        "a table's decimal mark: . or , (default: detected)")
+    header: bool | None = option(DATA, None, flag,
+        "whether a table's first row names the columns (default: detected)")
     loss: str | None = option(DATA, "NAME", text,
         "squared, logistic, softmax, huber or squared-hinge (default: logistic for two values, "
         "softmax for more as text, else squared)")
@@ -117,6 +136,23 @@ class Settings:
         "bits per number, 1 to 32 (default: 16 for qdcsg, 1 for primal-dual)")
     bit_schedule: dict[str, int] | None = option(METHOD, "ROUND:BITS,…", bit_schedule,
         "change the bits per number at these rounds")
+
+    local_steps: int = option(CONTROLS, "τ", whole(1, 10**6), "gradient steps in each round", 1)
+    momentum: float = option(CONTROLS, "β", below_one, "heavy-ball momentum", 0.0)
+    budget: int | None = option(CONTROLS, "ROUNDS", budget,
+        "run this many rounds: warm up to --step, and cut it half and three quarters of the way")
+    warm_up: float = option(CONTROLS, "SHARE", below_one,
+        "the share of --budget over which the step rises", 0.05)
+    decay: float = option(CONTROLS, "FACTOR", share,
+        "what each cut of --budget multiplies the step by", 0.1)
+    gradient_bits: int | None = option(CONTROLS, "B", whole(2, 32),
+        "round each gradient at random to B bits a number (QSGD)")
+    average_every: int | None = option(CONTROLS, "K", whole(1),
+        "every K rounds, give all agents their mean, in counted frames of floats")
+    personalise: int | None = option(CONTROLS, "STEPS", whole(1),
+        "at the end, each agent takes this many steps on its own objective, into personal.npy")
+    controls: Any = option(CONTROLS, "MODULE:NAME", anything,
+        "a Control of your own or from mpiqdcsg.controls, or a list of them")
 
     iterations: int | None = option(STOPPING, "K", whole(0),
         "run exactly K rounds in all, or at most K with --tolerance (default: 10,000 without a "

@@ -1,10 +1,11 @@
 """Chooses the algorithm and the codec, and refuses pairings that are not sound."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from mpiqdcsg import algorithms, codecs
+from mpiqdcsg.controls import Control
 from mpiqdcsg.errors import InputError, unknown
 from mpiqdcsg.interfaces import Algorithm, Codec, Network, Option
 from mpiqdcsg.interfaces.plugins import imported
@@ -51,7 +52,7 @@ class Method:
         bits = bit_plan(codec, settings.bits, settings.bit_schedule or {})
         return cls(algorithm, codec, bits, defaults | settings.constants)
 
-    def check(self, settings: Settings, network: Network) -> None:
+    def check(self, settings: Settings, network: Network, controls: Sequence[Control]) -> None:
         """Refuse what the algorithm cannot cope with, since it would drift without a sign."""
         present = {
             "directed": network.directed,
@@ -59,16 +60,13 @@ class Method:
             "asymmetric": not network.symmetric,
             "l1": settings.l1 > 0,
         }
-        needed = {hardship for hardship in HARDSHIPS if present[hardship]}
-        for hardship in HARDSHIPS:
-            if hardship in needed - self.algorithm.tolerates:
-                able = [name for name, other in algorithms.ALL.items() if needed <= other.tolerates]
-                advice = (
-                    f"Choose from: {', '.join(able)}." if able else "No algorithm can do all this."
-                )
-                raise InputError(
-                    f"{self.algorithm.name} cannot cope with {HARDSHIPS[hardship]}. {advice}"
-                )
+        needed = {hardship: what for hardship, what in HARDSHIPS.items() if present[hardship]}
+        needed |= {control.needs: control.title for control in controls if control.needs}
+        able = [name for name, other in algorithms.ALL.items() if needed.keys() <= other.tolerates]
+        advice = f"Choose from: {', '.join(able)}." if able else "No algorithm can do all this."
+        for hardship, what in needed.items():
+            if hardship not in self.algorithm.tolerates:
+                raise InputError(f"{self.algorithm.name} cannot cope with {what}. {advice}")
 
 
 def bit_plan(codec: type[Codec], first: int | None, changes: Mapping[str, int]) -> dict[int, int]:

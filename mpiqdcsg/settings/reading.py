@@ -49,6 +49,8 @@ def read(name: str, option: Option, value: Any) -> Any:
 def settle(given: Mapping[str, Any]) -> Settings:
     """Settings from checked values, if they make sense together."""
     declared = {name: value for name, value in given.items() if name in DECLARED}
+    if "budget" in declared:
+        declared.setdefault("iterations", declared["budget"])
     settings = Settings(**declared, constants={n: v for n, v in given.items() if n not in DECLARED})
     for name, value in declared.items():
         group, default = DECLARED[name]["group"], DECLARED[name]["option"].default
@@ -56,6 +58,8 @@ def settle(given: Mapping[str, Any]) -> Settings:
             raise InputError(f"this run's {name} was a Python object: pass {name}= again")
         if group == DATA and settings.data is None and recordable(value) != default:
             raise InputError(f"{spelt(name)} applies to data: give --data, or leave it out")
+        if name in ("warm_up", "decay") and settings.budget is None and value != default:
+            raise InputError(f"{spelt(name)} shapes the step over a --budget: give that too")
         if group == PAPER and not (settings.data is None and settings.objective is None):
             raise InputError(f"{spelt(name)} applies only to the paper's problem: leave it out")
     if settings.data is not None and settings.objective is not None:

@@ -1,0 +1,47 @@
+"""Controls that replace the schedule αₖ with another."""
+
+from dataclasses import dataclass
+
+from mpiqdcsg import rng, schedules
+from mpiqdcsg.controls.control import Build, Control
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Algorithm, Setup
+from mpiqdcsg.interfaces.option import not_negative
+
+
+@dataclass
+class Budget(Control):
+    """A constant step, warmed up and then cut twice, to suit this many rounds."""
+
+    rounds: int
+    warm_up: float
+    decay: float
+    needs = "reshaping"
+    title = "--budget"
+
+    def apply(self, setup: Setup, build: Build) -> Algorithm:
+        if setup.constants.get("step") is None:
+            raise InputError("--budget warms up to a step and then cuts it: give that as --step")
+        algorithm = build(setup)
+        warm = schedules.warmed(algorithm.alpha, round(self.warm_up * self.rounds))
+        cuts = (self.rounds / 2, self.rounds * 3 / 4)
+        algorithm.alpha = schedules.cut(warm, cuts, self.decay)
+        return algorithm
+
+
+@dataclass
+class StepJitter(Control):
+    """αₖ(1 + εₖ), where εₖ is uniform with mean 0 and variance τ², and the same for all agents."""
+
+    tau: float
+    needs = "reshaping"
+
+    def __post_init__(self) -> None:
+        self.require("tau", not_negative)
+
+    def apply(self, setup: Setup, build: Build) -> Algorithm:
+        algorithm = build(setup)
+        alpha, width = algorithm.alpha, self.tau * 12**0.5
+        stream = rng.stream(rng.key(setup.seed, "step jitter"), 0, 0)
+        algorithm.alpha = lambda k: alpha(k) * (1 + width * (rng.uniform(stream, k) - 0.5))
+        return algorithm
