@@ -14,7 +14,9 @@ _HOMES = {
     "Snapshot": "engine.run",
     "Gossip": "api.gossiping",
     "Objective": "problems.objective",
+    "quadratic": "problems.quadratic",
     "audit": "experiments.audit",
+    "plan": "experiments.plan",
     "Algorithm": "interfaces",
     "Codec": "interfaces",
     "Field": "interfaces",
@@ -35,6 +37,8 @@ __all__ = [
     "Snapshot",
     "__version__",
     "audit",
+    "plan",
+    "quadratic",
     "solve",
 ]
 
@@ -45,13 +49,15 @@ if TYPE_CHECKING:
     from mpiqdcsg.engine.run import Snapshot
     from mpiqdcsg.errors import InputError, RunError
     from mpiqdcsg.experiments.audit import audit
+    from mpiqdcsg.experiments.plan import plan
     from mpiqdcsg.interfaces import Algorithm, Codec, Field, Option
     from mpiqdcsg.problems.objective import Objective
+    from mpiqdcsg.problems.quadratic import quadratic
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in ("torch", "wire"):
+    if name in ("controls", "torch", "wire"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

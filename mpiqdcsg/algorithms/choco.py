@@ -14,7 +14,7 @@ class Choco(Algorithm):
     name = "choco"
     codec = "qsgd"
     accepts = frozenset({"contractive", "unbiased", "float", "tracking"})
-    tolerates = frozenset({"changing"})
+    tolerates = frozenset({"changing", "nudges", "reshaping"})
     constants = steps.DECAYING | steps.GAMMA
 
     def __init__(self, setup: Setup) -> None:

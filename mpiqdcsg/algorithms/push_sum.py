@@ -14,7 +14,7 @@ from mpiqdcsg.jit import kernel
 
 class PushSum(Algorithm):
     name = "push-sum"
-    tolerates = frozenset({"changing", "directed", "asymmetric"})
+    tolerates = frozenset({"changing", "directed", "asymmetric", "reshaping"})
     constants = steps.DECAYING
 
     def __init__(self, setup: Setup) -> None:

@@ -24,7 +24,7 @@ class Qdcsg(Algorithm):
     name = "qdcsg"
     codec = "random"
     accepts = frozenset({"grid", "unbiased", "precise"})
-    tolerates = frozenset({"changing", "asymmetric"})
+    tolerates = frozenset({"changing", "asymmetric", "nudges", "reshaping"})
     constants = {
         **steps.DECAYING,
         "c_beta": Option("Cβ in βₖ = (Cβ/(1 + h + k))^P (default: Cα·L/gap)", positive, "C"),

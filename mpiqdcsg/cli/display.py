@@ -148,4 +148,4 @@ def outcome_rows(summary: Mapping[str, Any], path: Path) -> dict[str, str | None
 
 
 def _is_score(name: str) -> bool:
-    return name.endswith(("_accuracy", "_rmse"))
+    return name.endswith(("_accuracy", "_rmse", "_loss"))

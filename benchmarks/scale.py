@@ -1,0 +1,77 @@
+"""Ten times the agents, dimension, rows or rounds: the whole command's time and peak memory."""
+
+import json
+import os
+import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from harness import HERE, duration, launching, table
+
+INTERNET = HERE.parents[1] / "shared/topologies/as20graph.txt"
+
+
+def measure(ranks: int | None, options: str) -> tuple[float, float, float]:
+    """Seconds in all, seconds of set-up, and the megabytes of the largest process."""
+    out = Path(tempfile.mkdtemp(dir="."))
+    began = time.perf_counter()
+    job = launching.start(
+        [*launching.launcher(ranks), "-m", "mpiqdcsg", *options.split(), "--out", out]
+    )
+    _, status, usage = os.wait4(job.pid, 0)
+    seconds = time.perf_counter() - began
+    if status:
+        raise RuntimeError(job.communicate()[1])
+    setup = json.loads((out / "summary.json").read_text())["setup_seconds"]
+    return seconds, setup, usage.ru_maxrss / 1024
+
+
+def rows_file(rows: int) -> str:
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, 20))
+    np.savez(f"{rows}.npz", X=X, y=X @ rng.normal(size=20) + rng.normal(size=rows) > 0)
+    return f"{rows}.npz"
+
+
+def main() -> None:
+    pairs = [
+        (None, "--iterations 1000 --agents {}", 1000, 10_000),
+        (
+            None,
+            "--iterations 1000 --algorithm primal-dual --samples 2 --batch full --agents {}",
+            1000,
+            10_000,
+        ),
+        (2, "--iterations 200 --dim {}", 10**6, 10**7),
+        (None, "--iterations {}", 10**5, 10**6),
+        (None, "--data {}", rows_file(100_000), rows_file(1_000_000)),
+    ]
+    if INTERNET.exists():
+        pairs.append((None, "--iterations 1000 --graph {}", None, INTERNET))
+
+    def rows() -> Iterator[list[object]]:
+        for ranks, options, small, large in pairs:
+            before = small and min(measure(ranks, options.format(small)) for _ in range(2))
+            seconds, setup, memory = measure(ranks, options.format(large))
+            growth = f"{seconds / before[0]:.1f}, {memory / before[2]:.1f}" if before else ""
+            shown = options.format(Path(str(large)).name)
+            yield [
+                ranks or 1,
+                f"`{shown}`",
+                duration(seconds),
+                duration(setup),
+                f"{memory:,.0f} MB",
+                growth,
+            ]
+
+    header = [
+        "ranks",
+        "options",
+        "time",
+        "set-up",
+        "memory a rank",
+        "time, memory ÷ a tenth the size",
+    ]
+    table("Scale", header, rows())

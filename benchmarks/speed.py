@@ -1,0 +1,124 @@
+"""Every timing, against a peer or a floor: python benchmarks/speed.py [SECTION ...].
+
+It needs `pip install -r benchmarks/requirements.txt`, and a machine with nothing else to do.
+"""
+
+import importlib.util
+import json
+import os
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
+import parts
+import scale
+from harness import HERE, duration, launching, on_ranks, seconds, table
+
+
+def peers() -> None:
+    cases = [(25, 25, 10, 3000), (2, 2, 10, 100_000), (2, 2, 10**4, 20_000), (2, 2, 10**6, 200)]
+
+    def rows() -> Iterator[list[object]]:
+        for ranks, agents, dim, rounds in [*cases, (None, 25, 10, 100_000)]:
+            ours, theirs = on_ranks(ranks, "side_by_side.py", agents, dim, rounds)
+            where = f"{ranks} ranks" if ranks else f"one process, {agents} agents"
+            peer = "DISROPT" if ranks else "tvopt"
+            yield [
+                f"{where}, d = {dim:,}",
+                duration(ours),
+                peer,
+                duration(theirs),
+                f"{theirs / ours:.1f}",
+            ]
+
+    table(
+        "A round, against peers", ["case", "mpiqdcsg", "peer", "its time", "times as fast"], rows()
+    )
+
+
+def summary(ranks: int | None, options: str) -> dict[str, Any]:
+    out = Path(tempfile.mkdtemp(dir="."))
+    launching.cli(*options.split(), "--out", out, ranks=ranks, timeout=900)
+    return json.loads((out / "summary.json").read_text())
+
+
+def widths() -> None:
+    def round_at(bits: int) -> float:
+        options = f"--dim 1000000 --batch full --monitor off --iterations 300 --bits {bits}"
+        return min(summary(2, options)["seconds"] for _ in range(2)) / 300
+
+    times = {bits: round_at(bits) for bits in range(1, 33)}
+    slowest = max(times, key=times.__getitem__)
+    shown = sorted({1, 2, 4, 8, 16, 32, slowest})
+    rows = ([b, duration(times[b]), f"{times[b] / times[16]:.2f}"] for b in shown)
+    table(
+        f"Every b, on 2 ranks at d = 10⁶ (slowest: {slowest})", ["b", "a round", "÷ b = 16"], rows
+    )
+
+
+def start() -> None:
+    summary(25, "--iterations 1")  # fills the kernel cache
+    bare = seconds(lambda: launching.python("-c", "import numpy, mpi4py.MPI", ranks=25), 5)
+    ours = seconds(lambda: summary(25, "--iterations 1"), 5)
+    rows = [
+        ["25 ranks that import mpi4py and NumPy", duration(bare), 1],
+        ["25 ranks, one round, results written", duration(ours), f"{ours / bare:.2f}"],
+        ["--help", duration(seconds(lambda: launching.cli("--help"), 5)), ""],
+    ]
+    table("Start-up", ["command", "time", "÷ bare"], rows)
+
+
+def monitoring() -> None:
+    cases = [
+        (25, "--iterations 50000"),
+        (None, "--iterations 1000000"),
+        (2, "--dim 1000000 --iterations 2000"),
+        (None, "--data sklearn:digits --loss softmax --iterations 10000"),
+    ]
+
+    def rows() -> Iterator[list[object]]:
+        for ranks, options in cases:
+            summary(ranks, f"{options} --iterations 300")
+            run = summary(ranks, options)
+            share = 1 - run["seconds"] / run["wall_seconds"]
+            yield [ranks or 1, f"`{options}`", duration(run["wall_seconds"]), f"{share:.1%}"]
+
+    table("Default monitoring", ["ranks", "options", "loop", "spent between rounds"], rows())
+
+
+def script(name: str, *arguments: str) -> None:
+    print(f"\n## {name}\n\n{launching.python(HERE / name, *arguments, timeout=1800).stdout}")
+
+
+def pytorch() -> None:
+    if importlib.util.find_spec("torch"):
+        script("torch_overhead.py")
+    else:
+        print("\nPyTorch is not installed, so it is not timed.")
+
+
+SECTIONS = {
+    "peers": peers,
+    "widths": widths,
+    "start": start,
+    "monitoring": monitoring,
+    "algorithms": parts.time_algorithms,
+    "codecs": parts.time_codecs,
+    "losses": parts.time_losses,
+    "interfaces": parts.time_interfaces,
+    "scale": scale.main,
+    "readers": lambda: script("loading.py"),
+    "pytorch": pytorch,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - SECTIONS.keys():
+        sys.exit(f"no section {unknown.pop()}; choose from {', '.join(SECTIONS)}")
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for section in sys.argv[1:] or SECTIONS:
+            SECTIONS[section]()
