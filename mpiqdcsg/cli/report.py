@@ -1,0 +1,31 @@
+"""`mpiqdcsg report DIR…`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mpiqdcsg.cli.parser import Parser
+
+if TYPE_CHECKING:
+    from mpiqdcsg.transport import Team
+
+
+def declare(parser: Parser) -> None:
+    parser.add_argument(
+        "folders", metavar="DIR", nargs="+", help="a run, a sweep, or a folder that holds some"
+    )
+    parser.add_argument(
+        "--out", metavar="DIR", help="where to write (default: DIR if there is one, else report/)"
+    )
+
+
+def main(arguments: dict[str, Any], team: "Team") -> int:
+    folders = [Path(folder).expanduser() for folder in arguments["folders"]]
+    out = Path(arguments.get("out") or (folders[0] if len(folders) == 1 else "report"))
+
+    def draw() -> None:
+        from mpiqdcsg.report.compose import report
+
+        print(f"The report is {report(folders, out.expanduser())}, with its figures beside it.")
+
+    team.share(draw)
+    return 0

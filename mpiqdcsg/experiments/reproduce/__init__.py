@@ -1,0 +1,1 @@
+"""The paper's figures and open questions, measured on the real engine."""

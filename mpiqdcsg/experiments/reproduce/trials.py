@@ -1,0 +1,82 @@
+"""One choice of settings, run for each seed with real frames and no folder."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mpiqdcsg import theory
+from mpiqdcsg.engine.assembly import Job, assemble
+from mpiqdcsg.engine.execution import steady
+from mpiqdcsg.engine.loop import Clock, iterate
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.settings import checked, settle
+from mpiqdcsg.transport import Team
+
+
+@dataclass(frozen=True)
+class Trial:
+    settings: dict[str, Any]
+    rounds: int
+    threshold: float = 0.0
+    """Stop at the first reading of V that is no larger."""
+
+
+@dataclass
+class Trace:
+    """A duty of the loop. It reads the errors at rounds 8% apart, or 1% for a threshold."""
+
+    optimum: Array
+    job: Job
+    trial: Trial
+    due: float = 0
+    readings: list[tuple[int, float, float]] = field(default_factory=list)
+
+    def visit(self, k: int) -> str | None:
+        # The monitor's gauge would also find gradients and a certificate, at ten times the cost.
+        X = self.job.algorithm.answer()
+        mean = X.mean(axis=0)
+        errors = float(np.square(X - mean).sum()), float(np.square(mean - self.optimum).sum())
+        self.readings.append((k, *errors))
+        following = k + 1 + k // (100 if self.trial.threshold else 12)
+        self.due = min(following, self.trial.rounds) if k < self.trial.rounds else math.inf
+        return "threshold" if sum(errors) <= self.trial.threshold else None
+
+
+def measure(task: tuple[Trial, int]) -> tuple[Array, dict[str, Any]]:
+    """Rows of k, ‖Y‖² and ‖x̄ − x*‖² for one seed, and the constants that were used."""
+    trial, seed = task
+    with Team.alone() as team, steady():
+        job = assemble(team, settle(checked(trial.settings | {"seed": seed})))
+        trace = Trace(np.asarray(job.problem.optimum()), job, trial)
+        iterate(job.algorithm.step, Clock(), trial.rounds, [trace])
+    return np.array(trace.readings), job.algorithm.resolved
+
+
+class Runs:
+    """A trial's measurements. Each error has a row for each seed, and a column for each of `k`."""
+
+    def __init__(self, measured: Sequence[tuple[Array, dict[str, Any]]]) -> None:
+        self.constants = [constants for _, constants in measured]
+        self.stops = np.array([rows[-1, 0] for rows, _ in measured])
+        shortest = min(len(rows) for rows, _ in measured)
+        table = np.array([rows[1:shortest] for rows, _ in measured])
+        self.k, self.consensus, self.optimality = table[0, :, 0], table[..., 1], table[..., 2]
+        self.V = self.consensus + self.optimality
+
+    def slope(self, errors: Array | None = None) -> float:
+        """Of the mean over seeds, by default of V."""
+        found = theory.slope(self.k, (self.V if errors is None else errors).mean(axis=0))
+        return math.nan if found is None else found
+
+    @property
+    def final(self) -> float:
+        return float(self.V[:, -1].mean())
+
+    @property
+    def scaled(self) -> Array:
+        """For each seed, k·V averaged over the second half of the run."""
+        late = self.k >= self.k[-1] / 2
+        return (self.k * self.V)[:, late].mean(axis=1)

@@ -1,0 +1,131 @@
+"""From options and a TOML file to the settings of each run."""
+
+import contextlib
+import hashlib
+import itertools
+import json
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Option
+from mpiqdcsg.interfaces.option import whole
+from mpiqdcsg.settings import checked, read_toml, record
+from mpiqdcsg.settings.catalogue import DECLARED, marked, spelt
+from mpiqdcsg.settings.method import own_constants
+from mpiqdcsg.settings.reading import OBJECT, read
+
+MOST_RUNS = 100_000
+OWN = {
+    "seeds": Option("the seeds 0 … N − 1", whole(1, MOST_RUNS), "N"),
+    "jobs": Option("processes to use without mpirun (default: one a core)", whole(1, 4096), "N"),
+}
+HANDLING = ("out", "resume", "checkpoint_every", "time_limit", "stall_timeout")
+"""Settings that change no result, and so make no new run."""
+LISTS = ("range", "ignore")
+"""Settings whose one value is itself a list."""
+
+Point = dict[str, Any]
+"""One run's settings, as JSON holds them."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    points: dict[str, Point]
+    """By the name of each run's folder. Seeds vary fastest."""
+    handling: dict[str, Any]
+    jobs: int | None
+
+    @property
+    def folder(self) -> Path:
+        """The same grid finds the same folder, so a restart or a job array needs no --out."""
+        return Path(
+            self.handling.get("out") or f"runs/sweep-{_digest([*self.points])}"
+        ).expanduser()
+
+
+def read_grid(config: str | None, options: Mapping[str, Any]) -> Grid:
+    """Every combination of the values given. Options override the file."""
+    given = _axes(read_toml(config), Path(config).parent) if config else {}
+    overriding = _axes(options, Path.cwd())
+    if overriding.keys() & {"seed", "seeds"}:
+        given = {name: values for name, values in given.items() if name not in ("seed", "seeds")}
+    given |= overriding
+
+    own = {name: read(name, OWN[name], _only(name, given)) for name in OWN if name in given}
+    handling = checked({name: _only(name, given) for name in HANDLING if name in given})
+    if "seeds" in own and "seed" in given:
+        raise InputError(
+            "give --seeds N for the first N seeds, or list them after --seed: not both"
+        )
+    seeds = given.pop("seed", range(own.get("seeds", 1)))
+    if (size := math.prod(map(len, given.values())) * len(seeds)) > MOST_RUNS:
+        raise InputError(f"the grid has {size:,} runs, and a sweep at most {MOST_RUNS:,}: split it")
+
+    axes = _checked(given | {"seed": seeds if isinstance(seeds, list) else []})
+    axes["seed"] = axes["seed"] or list(seeds)
+    points = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+    return Grid({name_of(point): point for point in points}, handling, own.get("jobs"))
+
+
+def name_of(point: Point) -> str:
+    """A run's name depends on its own settings alone, so a larger grid finds it again."""
+    usual = {name: DECLARED[name]["option"].default for name in point if name in DECLARED}
+    return _digest({name: value for name, value in point.items() if value != usual.get(name)})
+
+
+def varying(points: Iterable[Mapping[str, Any]]) -> list[str]:
+    """The names of the settings that are not the same in all."""
+    listed = list(points)
+    names = dict.fromkeys(name for point in listed for name in point)
+    return [name for name in names if any(p.get(name) != listed[0].get(name) for p in listed)]
+
+
+def _digest(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
+
+
+def _axes(given: Mapping[str, Any], home: Path) -> dict[str, list[Any]]:
+    """A list of values for each setting, with paths taken from `home`."""
+    axes = {}
+    for name, value in given.items():
+        if value == []:
+            raise InputError(f"{spelt(name)} has an empty list: give it a value, or leave it out")
+        several = isinstance(value, list) and (name not in LISTS or isinstance(value[0], list))
+        axes[name] = value if several else [value]
+    with contextlib.chdir(home):
+        for name in marked("path") & axes.keys():
+            axes[name] = [record({name: value})[name] for value in axes[name]]
+    return axes
+
+
+def _only(name: str, axes: dict[str, list[Any]]) -> Any:
+    """Take out a setting that cannot be swept."""
+    first, *others = axes.pop(name)
+    if others:
+        raise InputError(
+            f"{spelt(name)} takes one value, but {others[0]!r} follows it. "
+            "A TOML file goes before the options."
+        )
+    return first
+
+
+def _checked(axes: Mapping[str, list[Any]]) -> dict[str, list[Any]]:
+    """Each value in its standard form. A constant may belong to one of the user's own parts."""
+    declared: dict[str, Option] = {}
+    for kind in ("algorithm", "codec"):
+        for part in axes.get(kind, []):
+            declared |= own_constants({kind: part})
+
+    def standard(name: str, value: Any) -> Any:
+        found = (
+            read(name, declared[name], value) if name in declared else checked({name: value})[name]
+        )
+        if (kept := record({name: found})[name]) == OBJECT:
+            raise InputError(f"{spelt(name)} takes text, numbers or short lists, not {value!r:.60}")
+        return kept
+
+    return {name: [standard(name, value) for value in values] for name, values in axes.items()}

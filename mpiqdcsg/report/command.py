@@ -1,0 +1,33 @@
+"""The command that repeats a run."""
+
+import shlex
+from collections.abc import Mapping
+from typing import Any
+
+from mpiqdcsg.settings.catalogue import options, spelt
+from mpiqdcsg.settings.reading import OBJECT
+
+
+def command(given: Mapping[str, Any]) -> str:
+    """For a shell; or for Python, if the run was given an object, which `...` stands for."""
+    if OBJECT in given.values():
+        shown = {name: "..." if value == OBJECT else repr(value) for name, value in given.items()}
+        return f"mpiqdcsg.solve({', '.join(f'{name}={text}' for name, text in shown.items())})"
+    words = ["mpiqdcsg"]
+    known = options()
+    for name, value in given.items():
+        if isinstance(value, bool):
+            words.append(spelt(name if value else f"no-{name}"))
+        elif name in known and isinstance(known[name].metavar, tuple):
+            words += [spelt(name), *map(str, value)]
+        elif (word := _word(value)).startswith("-"):
+            words.append(f"{spelt(name)}={word}")
+        else:
+            words += [spelt(name), word]
+    return shlex.join(words)
+
+
+def _word(value: Any) -> str:
+    if isinstance(value, dict):
+        value = [f"{key}:{item}" for key, item in value.items()]
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -1,0 +1,131 @@
+"""The network, with each agent shaded by how far its answer is from the mean of all."""
+
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import networkx
+import numpy as np
+from matplotlib.collections import LineCollection
+from matplotlib.colors import LogNorm, Normalize
+from matplotlib.figure import Figure
+from matplotlib.patheffects import withStroke
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.report.style import literal, panels
+from mpiqdcsg.store.folder import NETWORK, SOLUTION
+
+MOST_LINKS = 20_000
+MOST_NAMES = 40
+MOST_SPRINGS = 200
+"""Beyond this many agents, the layout is not refined: that takes time quadratic in them."""
+PIVOTS = 30
+CHUNK = 1 << 22
+
+
+@dataclass(frozen=True)
+class Drawing:
+    names: Array
+    links: Array
+    """A row for each pair of agents that a link joins, either way."""
+    positions: Array | None
+    apart: Array
+    """‖xᵢ − x̄‖."""
+
+    @classmethod
+    def read(cls, folder: Path) -> "Drawing":
+        try:
+            apart = _disagreement(np.load(folder / SOLUTION, mmap_mode="r", allow_pickle=False))
+            with np.load(folder / NETWORK, allow_pickle=False) as saved:
+                names, positions = saved["names"], saved.get("positions")
+                low, high = np.sort([saved["sources"], saved["targets"]], axis=0)
+            if len(names) != len(apart):
+                raise ValueError(f"they have {len(names)} and {len(apart)} agents")
+            pairs = np.unique(np.ravel_multi_index((low, high), (len(names),) * 2))
+        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
+            raise InputError(f"{folder}: {NETWORK} or {SOLUTION} is damaged: {error}") from None
+        return cls(names, np.column_stack(np.divmod(pairs, len(names))), positions, apart)
+
+    def figure(self) -> Figure:
+        count = len(self.names)
+        at = layout(count, self.links) if self.positions is None else self.positions
+        figure, (axes,) = panels(height=3.9)
+        drawn = self.links
+        if len(drawn) > MOST_LINKS:
+            drawn = np.random.default_rng(0).choice(drawn, MOST_LINKS, replace=False)
+        crowded = count + len(drawn) > 2000
+        width = np.clip(10 / np.sqrt(len(drawn) + 1), 0.1, 0.8)
+        axes.add_collection(LineCollection(at[drawn], colors="0.7", lw=width, rasterized=crowded))
+
+        order = np.argsort(self.apart)  # the farthest are drawn last, on top
+        norm = self._norm()
+        dots = axes.scatter(
+            *at[order].T,
+            c=np.maximum(self.apart[order], norm.vmin or 0),
+            s=np.clip(3000 / count, 1.5, 90),
+            cmap="cividis_r",
+            norm=norm,
+            edgecolors="black",
+            linewidths=0 if crowded else 0.5,
+            rasterized=crowded,
+            zorder=2,
+        )
+        figure.colorbar(dots, shrink=0.8, label=r"disagreement $\Vert x_i-\bar{x}\Vert$")
+        halo = [withStroke(linewidth=2, foreground="white")]
+        for agent in order if count <= MOST_NAMES else order[-5:]:
+            name = literal(str(self.names[agent]), 18)
+            above = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
+            axes.annotate(name, at[agent], fontsize=6.5, path_effects=halo, **above)
+        axes.margins(0.08)
+        axes.set_aspect("equal", "datalim")
+        axes.set_axis_off()
+        return figure
+
+    def caption(self) -> str:
+        caption = f"{len(self.names):,} agents and {len(self.links):,} linked pairs"
+        if len(self.links) > MOST_LINKS:
+            caption += f", of which a random {MOST_LINKS:,} are drawn"
+        return caption + ". The five farthest are named" * (len(self.names) > MOST_NAMES) + "."
+
+    def _norm(self) -> Normalize:
+        top = self.apart.max()
+        if self.apart.min() < top / 100:
+            return LogNorm(max(self.apart.min(), top / 1e6), top)
+        return Normalize(0, top or 1)
+
+
+def layout(count: int, links: Array) -> Array:
+    """Pivot MDS (Brandes and Pich, 2006), which takes linear time; then springs, if few agents."""
+    ones = np.ones(len(links))
+    graph = sparse.csr_matrix((ones, tuple(links.T)), shape=(count, count))
+    hops: list[Array] = []
+    nearest = np.full(count, np.inf)
+    for _ in range(min(PIVOTS, count)):
+        hops.append(csgraph.dijkstra(graph, False, int(nearest.argmax()), unweighted=True))
+        nearest = np.minimum(nearest, hops[-1])
+    squares = np.square(np.minimum(hops, count)).T
+    squares -= squares.mean(axis=0) + squares.mean(axis=1, keepdims=True) - squares.mean()
+    directions, scales, _ = np.linalg.svd(squares, full_matrices=False)
+    at = np.zeros((count, 2))
+    at[:, :count] = (directions * np.sqrt(scales))[:, :2]
+    # Agents with the same neighbours would lie on one another.
+    jitter = np.ptp(at) / max(np.max(hops), 1) / 12
+    at += np.random.default_rng(0).normal(scale=jitter, size=at.shape)
+    if not 2 < count <= MOST_SPRINGS:
+        return at
+    placed = networkx.kamada_kawai_layout(networkx.Graph(graph), pos=dict(enumerate(at)))
+    at = np.array([placed[agent] for agent in range(count)])
+    return at @ np.linalg.svd(at, full_matrices=False)[2].T  # the long way across the page
+
+
+def _disagreement(X: Array) -> Array:
+    """A few columns at a time, for the solution may not fit in memory."""
+    squares = np.zeros(len(X))
+    width = max(1, CHUNK // len(X))
+    for first in range(0, X.shape[1], width):
+        part = np.asarray(X[:, first : first + width])
+        squares += np.square(part - part.mean(axis=0)).sum(axis=1)
+    return np.sqrt(squares)
