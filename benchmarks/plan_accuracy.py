@@ -1,0 +1,140 @@
+"""How well `plan` predicts the time of a round, from measured latency and bandwidth.
+
+    python benchmarks/plan_accuracy.py
+
+Each setting is timed with a ping-pong and then runs real jobs; `plan` sees only the ping-pong's two
+numbers. Throttled hosts are network namespaces, which need root. Run it on an idle machine.
+"""
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+
+import hosts
+import launching
+
+import mpiqdcsg
+
+SECONDS = 1.0
+"""The length of each real run."""
+LIMIT = 0.3
+
+DIGITS = {"data": "sklearn:digits", "loss": "softmax"}
+PAIR = [
+    {"dim": 10},
+    {"dim": 10_000, "bits": 4},
+    {"dim": 1_000_000, "bits": 2, "batch": "full"},
+    {"agents": 40, "dim": 100},
+    DIGITS,
+]
+SETTINGS = [
+    ("shared memory", 2, None, PAIR),
+    ("100 Mbit/s", 2, 100e6, PAIR),
+    ("10 Mbit/s", 2, 10e6, [{"dim": 1000}, {"dim": 10_000, "algorithm": "tracking"}, DIGITS]),
+    (
+        "1 Mbit/s",
+        4,
+        1e6,
+        [
+            {"graph": "ring", "dim": 10},
+            {"graph": "star", "dim": 1000, "bits": 4},
+            {"graph": "complete", "dim": 1000, "bits": 4},
+            {"graph": "ring", "dim": 1000, "bits": 4, "average_every": 10},
+        ],
+    ),
+]
+
+
+def ping_pong(comm: Any, size: int) -> float:
+    """The median seconds that this many bytes take between ranks 0 and 1, one way."""
+    message, times, more = np.ones(size, np.uint8), [], True
+    while comm.rank < 2 and more:
+        began = time.perf_counter()
+        if comm.rank == 0:
+            message[0] = sum(times) < 0.2 or len(times) < 2
+            comm.Send(message, 1)
+            comm.Recv(message, 1)
+        else:
+            comm.Recv(message, 0)
+            comm.Send(message, 0)
+        times.append(time.perf_counter() - began)
+        more = message[0]
+    return float(np.median(times)) / 2
+
+
+def measure_link(team: Any) -> dict[str, float]:
+    def one_way(size: int) -> float:
+        seconds = ping_pong(team.comm, size)
+        return team.share(lambda: seconds)
+
+    latency, size = one_way(1), 2**14
+    while (long := one_way(size)) < 0.05 and size < 2**20:
+        size *= 4
+    return {"bandwidth": 8 * size / (long - latency), "latency": latency}
+
+
+def compare(team: Any, link: dict[str, float], case: dict[str, Any]) -> dict[str, Any]:
+    def predict(rounds: int) -> float:
+        return mpiqdcsg.plan(
+            **case, **link, ranks=team.size, iterations=rounds, pilot=0
+        ).cost.seconds
+
+    def measure(rounds: int) -> float:
+        with tempfile.TemporaryDirectory() as out:
+            result = mpiqdcsg.solve(**case, iterations=rounds, monitor="off", out=out)
+        return result.summary["seconds"] / rounds
+
+    measure(20)  # loads the kernels, and opens the connections
+    rounds = team.share(lambda: 10 * max(2, round(SECONDS / predict(20) / 10)))
+    predicted = team.share(lambda: predict(rounds))
+    return {"case": case, **link, "predicted": predicted, "measured": measure(rounds)}
+
+
+def on_the_ranks(cases: list[dict[str, Any]]) -> None:
+    from mpiqdcsg.transport import Team
+
+    with Team() as team:
+        link = measure_link(team)
+        for case in cases:
+            row = compare(team, link, case)
+            if team.rank == 0:
+                print(json.dumps(row), flush=True)
+
+
+def main() -> int:
+    worst = 0.0
+    print(
+        "| links | ranks | job | predicted, µs | measured, µs | error |\n|---|---|---|---|---|---|"
+    )
+    for name, ranks, rate, cases in SETTINGS:
+        arguments = [__file__, json.dumps(cases)]
+        if rate is None:
+            done = launching.python(*arguments, ranks=ranks)
+        elif obstacle := hosts.obstacle():
+            print(f"{name} is left out: {obstacle}", file=sys.stderr)
+            continue
+        else:
+            with hosts.cluster(ranks, rate) as cluster:
+                done = launching.run([*cluster.launcher(), *arguments])
+        for row in map(json.loads, done.stdout.splitlines()):
+            error = row["predicted"] / row["measured"] - 1
+            worst = max(worst, abs(error))
+            link = f"{name} ({row['bandwidth'] / 1e6:,.3g} Mbit/s, {row['latency'] * 1e6:.3g} µs)"
+            job = " ".join(
+                f"--{key.replace('_', '-')} {value}" for key, value in row["case"].items()
+            )
+            times = f"{row['predicted'] * 1e6:,.1f} | {row['measured'] * 1e6:,.1f}"
+            print(f"| {link} | {ranks} | `{job}` | {times} | {error:+.0%} |", flush=True)
+    print(f"\nThe worst error is {worst:.0%}; the limit is {LIMIT:.0%}.")
+    return worst > LIMIT
+
+
+if __name__ == "__main__":
+    sys.exit(on_the_ranks(json.loads(sys.argv[1])) if sys.argv[1:] else main())

@@ -1,0 +1,157 @@
+"""Which bits, batch and local steps would suit a job best, from pilots and the cost of a round."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpiqdcsg.controls import Control
+from mpiqdcsg.controls.control import Build, seeing
+from mpiqdcsg.engine.assembly import Job
+from mpiqdcsg.experiments.plan import pilot
+from mpiqdcsg.experiments.plan.pilot import Curve, fly, readings
+from mpiqdcsg.experiments.plan.rehearsal import Rehearsal
+from mpiqdcsg.interfaces import Algorithm, Array, Setup
+from mpiqdcsg.monitor import Gauge
+
+BITS = (1, 2, 3, 4, 6, 8, 12, 16)
+LOCAL_STEPS = (1, 2, 4, 8, 16, 32)
+LARGEST_BATCH = 1 << 16
+
+
+def best_batch(
+    bias: Callable[[float], float],
+    noise: Callable[[float], float],
+    seconds: float,
+    c0: float,
+    c1: float,
+    most: int,
+) -> int:
+    """The B that minimises bias(K) + noise(K)/B, after the K = seconds/(c₀ + c₁B) rounds that fit.
+
+    With a constant step, bias(K) = α(1 − γ)ᴷ and the noise is βησ².
+    """
+
+    def error(batch: int) -> float:
+        rounds = max(1.0, seconds / (c0 + c1 * batch))
+        return bias(rounds) + noise(rounds) / batch
+
+    return min(np.unique(np.geomspace(1, most, 400).round().astype(int)).tolist(), key=error)
+
+
+def best_local_steps(errors: Mapping[int, float]) -> int:
+    """From the errors that each τ leaves after the same time.
+
+    They go as F + C/τ + D′τ, where D′ is the drift plus the rounds that a local step costs. That
+    is fitted to the best τ and its two neighbours, and is least at √(C/D′).
+    """
+    tried = sorted(errors)
+    place = int(np.argmin([errors[tau] for tau in tried]))
+    near = tried[max(0, place - 1) : place + 2]
+    if len(near) < 3 or not np.isfinite([errors[tau] for tau in near]).all():
+        return tried[place]
+    _, C, D = np.linalg.solve([[1, 1 / tau, tau] for tau in near], [errors[tau] for tau in near])
+    return round(math.sqrt(C / D))
+
+
+class Noiseless(Control):
+    """Exact gradients, with the steps that the algorithm takes for sampled ones."""
+
+    def apply(self, setup: Setup, build: Build) -> Algorithm:
+        return build(seeing(setup, lambda X, k: setup.problem.exact_gradient(X)))
+
+
+@dataclass
+class Adviser:
+    """Each piece of advice takes about `effort` seconds."""
+
+    rehearsal: Rehearsal
+    course: Curve
+    """The pilot of the job as planned."""
+    rounds: int
+    per_round: float
+    effort: float
+
+    def bits(self, planned: int, tolerance: float | None) -> dict[int, float]:
+        """For each b, the seconds that it needs to get as far as the planned run does."""
+        codec = self.rehearsal.model.method.codec
+        choices = sorted({planned, *(bits for bits in BITS if bits in codec.bits)})
+        share = self.effort / len(choices)
+        goal = (tolerance or 1e-10) if self.course.geometric else 0
+        known = fly(self._job(), self.rounds, share, goal)
+        if known.last < pilot.ENOUGH_ROUNDS and known.errors[-1] > goal:
+            return {}
+        seconds = {planned: self.rounds * self.per_round}
+        usual = self.rehearsal.cost(self.rounds, share / 4).seconds
+        for bits in set(choices) - {planned}:
+            rounds = self.rounds * self._lag(self._job(bits=bits), known, 2 * share)
+            dearer = self.rehearsal.cost(self.rounds, share / 4, bits=bits).seconds / usual
+            seconds[bits] = rounds * dearer * self.per_round
+        return dict(sorted(seconds.items()))
+
+    def batch(self, planned: int, rows: int | None) -> int | str:
+        """`rows` is what an agent holds. The error is ‖∇f(x̄)‖², with noise and without."""
+        model, most = self.rehearsal.model, rows or LARGEST_BATCH
+        noisy, clean = self._job(), self._job(controls=Noiseless())
+        gauge = Gauge(clean.block, clean.problem, clean.start)
+
+        def slope(job: Job) -> Array:
+            X = job.algorithm.answer()
+            return job.problem.exact_gradient(np.tile(X.mean(axis=0), (len(X), 1))).mean(axis=0)
+
+        def measure() -> Array:
+            bias = gauge.read(clean.algorithm.answer()).metrics["gradient_norm"] or 1e-150
+            return np.array([bias**2, planned * np.square(slope(noisy) - slope(clean)).sum()])
+
+        rounds, errors = readings([noisy, clean], measure, self.rounds, self.effort)
+        constant = clean.algorithm.resolved.get("step") is not None
+        bias, noise = Curve(rounds, errors[:, 0], constant), Curve(rounds, errors[:, 1], False)
+        floor = float(errors[rounds >= rounds[-1] / 10, 1].mean())
+
+        larger = max(2, min(most - 1, 256))
+        one, many = model.gradient_seconds(1), model.gradient_seconds(larger)
+        gradients = self.rehearsal.held * model.settings.local_steps
+        # The paper's problem draws the mean of a batch at once, and so in no more time.
+        c1 = gradients * (many - one) / (larger - 1) if many > 1.5 * one else 0.0
+        c0 = max(self.per_round - c1 * planned, gradients * one)
+        seconds = self.rounds * self.per_round
+        best = best_batch(
+            bias.at, (lambda k: floor) if constant else noise.at, seconds, c0, c1, most
+        )
+        return "full" if best >= most or not c1 else best
+
+    def local_steps(self) -> int | None:
+        """All are compared after the longest time that every pilot has covered."""
+        share, seconds = self.effort / len(LOCAL_STEPS), self.rounds * self.per_round
+        flown = {}
+        for tau in LOCAL_STEPS:
+            cost = self.rehearsal.cost(self.rounds, share / 4, local_steps=tau).seconds
+            curve = fly(self._job(local_steps=tau), seconds / cost, share)
+            if not curve.diverged:
+                flown[tau] = curve, cost
+        covered = min((curve.last * cost for curve, cost in flown.values()), default=0)
+        if not any(covered / cost >= pilot.ENOUGH_ROUNDS for _, cost in flown.values()):
+            return None
+        errors = {}
+        for tau, (curve, cost) in flown.items():
+            rounds = max(1.0, covered / cost)
+            errors[tau] = curve.until(rounds).at(rounds) ** 2
+        return best_local_steps(errors)
+
+    def _lag(self, job: Job, known: Curve, seconds: float) -> float:
+        """How many times more rounds this job needs than the known one, for the same error."""
+        if known.geometric:
+            goal = float(known.errors.min())
+            curve = fly(job, 3 * known.last, seconds, goal)
+            return math.inf if curve.diverged else curve.rounds_to(goal) / known.rounds_to(goal)
+        curve = fly(job, known.last, seconds)
+        if curve.diverged:
+            return math.inf
+        # Sampling noise is the same in both, so their ratio is far steadier than either's slope.
+        middle = curve.last / 3
+        worse = curve.at(middle) / known.until(curve.last).at(middle)
+        return float(np.float64(worse) ** (1 / max(-self.course.slope, 0.1)))
+
+    def _job(self, **changes: object) -> Job:
+        return self.rehearsal.model.job(pilot.NUMBERS, budget=None, **changes)

@@ -1,0 +1,189 @@
+"""From the settings of a run to its plan."""
+
+import math
+import os
+from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from mpiqdcsg.api.solving import with_config
+from mpiqdcsg.engine.assembly import Job
+from mpiqdcsg.engine.execution import steady
+from mpiqdcsg.experiments.plan import pilot as pilots
+from mpiqdcsg.experiments.plan.advice import Adviser
+from mpiqdcsg.experiments.plan.link import Link
+from mpiqdcsg.experiments.plan.model import Model
+from mpiqdcsg.experiments.plan.pilot import Curve
+from mpiqdcsg.experiments.plan.rehearsal import FREE, Cost, Rehearsal
+from mpiqdcsg.experiments.plan.theorem import theorem_1
+from mpiqdcsg.settings import checked, settle
+from mpiqdcsg.settings.planning import OPTIONS
+from mpiqdcsg.settings.reading import read
+from mpiqdcsg.transport import Team
+
+NUMBERS = 1 << 22
+"""Agents × dimension, from which the constants of the paper's problem are derived."""
+INTERPRETER_BYTES = 150e6
+"""What a rank takes before it holds anything: Python, NumPy, numba and MPI."""
+WORTH_A_CHANGE = 0.9
+"""A smaller gain than this is within a pilot's noise."""
+
+
+@dataclass
+class Plan:
+    """A prediction. Times are in seconds, and leave out start-up and the monitor."""
+
+    settings: dict[str, Any]
+    """As in a run's summary."""
+    constants: dict[str, Any]
+    """The algorithm's, with the problem's `mu` and `smoothness`."""
+    ranks: int
+    dim: int
+    links: int
+    """Each way counts."""
+    degree: int
+    """The largest."""
+    gap: float
+    frame_bytes: int
+    rounds: int
+    basis: str
+    """Where `rounds` comes from: `fixed`, `budget`, `pilot`, `extrapolated` or `formula`."""
+    link: Link
+    cost: Cost
+    """Of a round, on the busiest rank."""
+    memory_bytes: float
+    theorem_1: dict[str, float] | None
+    rounds_in_budget: int | None
+    notes: list[str]
+    seconds_by_bits: dict[int, float] = field(default_factory=dict)
+    best_batch: int | str | None = None
+    best_local_steps: int | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self.rounds * self.cost.seconds
+
+    @property
+    def bits_per_link(self) -> int:
+        return round(self.rounds * self.cost.link_bits)
+
+    @property
+    def best_bits(self) -> int | None:
+        if not (times := self.seconds_by_bits):
+            return None
+        best = min(times, key=times.__getitem__)
+        return best if times[best] < WORTH_A_CHANGE * self.seconds else self.settings["bits"]
+
+
+def plan(config: str | os.PathLike[str] | None = None, /, **settings: Any) -> Plan:
+    """Predict what `solve` would do with these settings. It runs in this process alone.
+
+    Beside those, it takes `ranks`, `bandwidth`, `latency`, `time_budget` and `pilot`.
+    """
+    own = {}
+    for name, option in OPTIONS.items():
+        value = option.default if (given := settings.pop(name, None)) is None else given
+        own[name] = None if value is None else read(name, option, value)
+    with Team.alone() as team, steady():
+        model = Model(team, settle(checked(with_config(team, config, settings))), own["ranks"])
+        rehearsal = Rehearsal(model, Link(own["bandwidth"], own["latency"]))
+        return _forecast(rehearsal, own["time_budget"], own["pilot"])
+
+
+def _forecast(rehearsal: Rehearsal, budget: float | None, effort: float) -> Plan:
+    model, network = rehearsal.model, rehearsal.model.network
+    job = model.job(NUMBERS)
+    notes = [*network.notes, *job.problem.describe().get("notes", [])]
+    if job.problem.dim < model.dim or not model.whole:
+        notes.append("The job is large, so its constants are derived from a part of it.")
+    last, course = job.limits()[0], None
+    if effort and model.whole and last:
+        course = pilots.fly(model.job(pilots.NUMBERS), last, effort / 2, job.tolerance or 0)
+        if course.diverged:
+            notes.append(f"The pilot diverged by round {course.last:,}, and so would the run.")
+            course = None
+    rounds, basis = _rounds(job, course)
+    if rounds > last:
+        notes.append(f"The run would stop after {last:,} rounds, short of its tolerance.")
+    rounds = math.ceil(min(rounds, last))
+
+    memory = INTERPRETER_BYTES + rehearsal.memory() + _shared_bytes(model)
+    cost = _mean_cost(rehearsal, rounds)
+    fitting = None if budget is None else int(budget / cost.seconds)
+    if fitting is not None and not job.tolerance and model.settings.iterations is None:
+        rounds, basis = fitting, "budget"
+    constants = {"mu": job.problem.mu, "smoothness": job.algorithm.setup.smoothness}
+    found = Plan(
+        settings=job.resolved() | ({"dim": model.dim} if model.on_paper else {}),
+        constants=constants | job.algorithm.resolved,
+        ranks=model.ranks,
+        dim=model.dim,
+        links=len(network.sources),
+        degree=int(np.bincount(network.sources, minlength=1).max()),
+        gap=network.constants["gap"],
+        frame_bytes=rehearsal.frame_bytes(rehearsal.job()),
+        rounds=rounds,
+        basis=basis,
+        link=rehearsal.link,
+        cost=cost,
+        memory_bytes=memory,
+        theorem_1=theorem_1(job, model.dim, rounds),
+        rounds_in_budget=fitting,
+        notes=notes,
+    )
+    if course and rounds:
+        _advise(found, job, Adviser(rehearsal, course, rounds, cost.seconds, effort / 4))
+    return found
+
+
+def _rounds(job: Job, course: Curve | None) -> tuple[float, str]:
+    if not job.tolerance:
+        return job.limits()[0], "fixed"
+    if course and course.errors[-1] <= job.tolerance:
+        return course.last, "pilot"
+    # Until the error has fallen well, a run is still in its first, faster or slower, phase.
+    if course and course.last >= pilots.ENOUGH_ROUNDS and course.errors[-1] < course.errors[0] / 30:
+        return course.rounds_to(job.tolerance), "extrapolated"
+    return job.algorithm.expected_rounds(job.tolerance), "formula"
+
+
+def _mean_cost(rehearsal: Rehearsal, rounds: int, seconds: float = 0.2) -> Cost:
+    """Over the stretches of a bit schedule."""
+    bits = rehearsal.model.method.bits
+    edges = [0, *(k for k in bits if 0 < k < rounds), max(1, rounds)]
+    cost = FREE
+    for first, end in pairwise(edges):
+        stretch = rehearsal.cost(
+            rounds, seconds / (len(edges) - 1), bits=bits[first] or None, bit_schedule=None
+        )
+        cost = cost.plus(stretch, (end - first) / edges[-1])
+    return cost
+
+
+def _shared_bytes(model: Model) -> float:
+    """The network, which every rank holds whole, and a rank's share of the rows."""
+    network = model.network
+    arrays = 3 * network.sources.nbytes + 100 * model.agents
+    rows = getattr(model.own, "rows", None)
+    return arrays + (
+        sum(a.nbytes for a in (*rows.matrix, rows.targets)) / model.ranks if rows else 0
+    )
+
+
+def _advise(found: Plan, job: Job, adviser: Adviser) -> None:
+    settings, batch = job.settings, found.settings["batch"]
+    wanted = False
+    if job.method.codec.bits and not settings.bit_schedule:
+        found.seconds_by_bits = adviser.bits(job.method.bits[0], job.tolerance)
+        wanted = not found.seconds_by_bits
+    long_enough = adviser.course.last >= pilots.ENOUGH_ROUNDS
+    if job.problem.sampled and batch != "full" and not settings.gradient_bits and long_enough:
+        rows = job.problem.describe().get("rows", 0) // job.block.total
+        found.best_batch = adviser.batch(batch, rows or settings.samples)
+    if "nudges" in job.algorithm.tolerates:
+        found.best_local_steps = adviser.local_steps()
+        wanted |= found.best_local_steps is None
+    if wanted and found.rounds >= pilots.ENOUGH_ROUNDS:
+        found.notes.append("The pilots were too short for some advice: give a longer --pilot.")
