@@ -1,51 +1,47 @@
-"""Halves θ on the links of an agent whose frames blow up. It costs no bits.
+"""Backing off: when a stream's frames blow up, its links pull half as hard. It costs no bits.
 
+Quantization noise can feed on itself, chiefly where a few agents share a badly conditioned problem.
 Both ends of a stream know the zoom codec's scale, so both see it pass 30 times its lowest peak.
 """
 
 import numpy as np
 
-from mpiqdcsg.interfaces import Array, Codec, Neighbours
+from mpiqdcsg.interfaces import Array, Codec
 from mpiqdcsg.jit import kernel
 
 PERIOD = 16
 BLOW_UP = 30.0
-FADE = 2.0
+FADE = 3.0
+"""How fast old peaks are forgotten. A longer step rightly moves the agents faster."""
 LEAST = 1 / 64
 
 
 class BackOff:
-    def __init__(self, codec: Codec, links: Neighbours) -> None:
-        self.links, slots = links, codec.format.slots
+    def __init__(self, codec: Codec) -> None:
+        slots = codec.format.slots
+        self.nerve = np.ones(slots)
+        """c, for each stream. A link's is the lesser of its two."""
+        self.peak, self.lowest = np.zeros(slots), np.full(slots, np.inf)
         # A codec with no scale is precise, and brings no noise to feed on.
         self.scale = codec.state.get("scale", np.zeros((slots, 1)))
-        self.nerve, self.peak, self.lowest = np.ones(slots), np.zeros(slots), np.full(slots, np.inf)
-        # They belong to streams, so they are saved with the codec.
+        # These belong to streams, not agents, so they are saved with the codec's own state.
         codec.state |= {"nerve": self.nerve, "peak": self.peak, "lowest": self.lowest}
 
-    def look(self) -> bool:
-        """Whether any stream has just backed off."""
-        return _look(self.scale, self.nerve, self.peak, self.lowest)
-
-    def end_interval(self) -> None:
-        """Peaks are taken over ever longer intervals, since slow swings pass through rest. Old
-        ones fade, since a longer step rightly moves the agents faster."""
-        self.look()
-        np.minimum(FADE * self.lowest, self.peak, out=self.lowest)
-        self.peak[:] = 0
-
-    def link_nerve(self) -> Array:
-        return np.minimum(self.nerve[self.links.mine], self.nerve[self.links.theirs])
+    def look(self, k: int) -> None:
+        """Call it in every round that is a multiple of PERIOD."""
+        _look(self.scale, self.nerve, self.peak, self.lowest)
+        # Slow swings pass through rest, so peaks are taken over ever longer intervals.
+        if k > 0 and k // (k & -k) in (1, 3):
+            np.minimum(FADE * self.lowest, self.peak, out=self.lowest)
+            self.peak[:] = 0
 
 
 @kernel
-def _look(scale: Array, nerve: Array, peak: Array, lowest: Array) -> bool:
-    changed = False
+def _look(scale: Array, nerve: Array, peak: Array, lowest: Array) -> None:
     for slot in range(len(scale)):
         total = 0.0
         for j in range(scale.shape[1]):
             total += scale[slot, j]
         peak[slot] = max(peak[slot], total)
         if total > BLOW_UP * lowest[slot]:
-            nerve[slot], lowest[slot], changed = max(nerve[slot] / 2, LEAST), total, True
-    return changed
+            nerve[slot], lowest[slot] = max(nerve[slot] / 2, LEAST), total

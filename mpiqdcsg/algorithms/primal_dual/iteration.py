@@ -2,23 +2,27 @@
 
     y = x − (η/mᵢ)(∇fᵢ(v) + D)
     send y, so that both ends of each link hold the estimates ŷᵢ and ŷⱼ
-    D ← D + (0.6/η) Σⱼ θᵢⱼ wᵢⱼ (ŷᵢ − ŷⱼ)      differences first, so that Σᵢ Dᵢ stays 0
-    x ← y − (0.6/mᵢ) Σⱼ wᵢⱼ (y − ŷⱼ)           its own y, not ŷᵢ: that keeps one bit stable
+    D ← D + (0.6 θ/η) Σⱼ cᵢⱼwᵢⱼ (ŷᵢ − ŷⱼ)      differences first, so that Σᵢ Dᵢ stays 0
+    x ← y − (0.6/mᵢ) Σⱼ cᵢⱼwᵢⱼ (y − ŷⱼ)        its own y, not ŷᵢ: that keeps one bit stable
     v ← v + ωᵢ(x − v),   ωᵢ = min(½, 2mᵢ/(ηLᵢ))
 
-Sums are over the links that are up, and v is the answer. `springs` holds w, m and θ, `curvature`
-measures Lᵢ, and `tuning` sets η. It all happens in the variables of `preconditioning` and `penalty`.
+Sums are over the links that are up, and v is the answer. With sampled gradients the x step takes
+ŷᵢ after all, since y − ŷᵢ would then bias the agents' mean.
+
+`springs` holds w, m and θ; `tuning` sets η and Lᵢ; `backoff` lowers c. It all happens in the
+variables of `preconditioning` and `penalty`.
 """
 
 import math
 
 import numpy as np
 
+from mpiqdcsg.algorithms.primal_dual.backoff import PERIOD, BackOff
 from mpiqdcsg.algorithms.primal_dual.curvature import largest_curvature, norms
 from mpiqdcsg.algorithms.primal_dual.penalty import Shrunk
 from mpiqdcsg.algorithms.primal_dual.preconditioning import Preconditioned, Variables
 from mpiqdcsg.algorithms.primal_dual.springs import Geometry, Springs
-from mpiqdcsg.algorithms.primal_dual.tuning import Decaying, Measured
+from mpiqdcsg.algorithms.primal_dual.tuning import Decaying, Measured, Tuning
 from mpiqdcsg.interfaces import Algorithm, Array, Option, Setup
 from mpiqdcsg.interfaces.option import flag
 from mpiqdcsg.jit import kernel
@@ -53,22 +57,27 @@ class PrimalDual(Algorithm):
         G = block.attempt(lambda: self.variables.gradient(U, 0))
         first_step = float(block.sum(norms(U - G / typical))) / block.total
         self.mix = setup.open("y", memory=lambda _: 1.0, scale=0.3 * first_step / problem.dim**0.5)
-        self.springs = Springs(Geometry.of(setup.network), block.agents, self.mix)
-        kind = Decaying if problem.sampled else Measured
-        self.tuning = kind(setup, self.springs, L, typical)
+        self.back_off = BackOff(self.mix.codec)
+        self.springs = Springs(Geometry.of(setup.network), block.agents, self.mix.neighbours)
+        self.tuning: Tuning
+        if problem.sampled:
+            self.tuning = Decaying(U, self.springs, L, typical)
+        else:
+            self.tuning = Measured(setup, self.springs, L, typical)
         self.state = {"X": self.X, "V": self.V, "D": self.D, **self.tuning.state}
 
     def step(self, k: int) -> None:
-        X, V, Y, D, springs, tuning = self.X, self.V, self.Y, self.D, self.springs, self.tuning
+        X, V, Y, D, mix, springs = self.X, self.V, self.Y, self.D, self.mix, self.springs
         G = self.variables.gradient(V, k)
-        eta = tuning.step(k, V, G)
-        _descend(X, G, D, springs.m, eta, Y)
-        self.mix.send(Y, k)
-        links = self.mix.neighbours
-        starts, theirs, mine = links.starts, links.theirs, links.mine
-        up, w, theta = self.mix.weights, springs.w, springs.theta
-        _pull(Y, self.mix.receive(), starts, theirs, mine, up, w, theta, springs.m, eta, X, D)
-        _follow(X, springs.m, tuning.L, eta, V)
+        eta, w, m = self.tuning.step(k, V, G), springs.w, springs.m
+        _descend(X, G, D, m, eta, Y)
+        mix.send(Y, k)
+        if k % PERIOD == 0:
+            self.back_off.look(k)
+        starts, _, theirs, mine = mix.neighbours
+        Q, up, c, gain = mix.receive(), mix.weights, self.back_off.nerve, springs.theta / eta
+        _pull(Y, Q, starts, theirs, mine, up, w, c, m, gain, self.problem.sampled, X, D)
+        _follow(X, m, self.tuning.L, eta, V)
 
     def answer(self) -> Array:
         return self.variables.to_problem(self.tuning.answer(self.V))
@@ -97,9 +106,10 @@ def _pull(
     mine: Array,
     up: Array,
     w: Array,
-    theta: float,
+    c: Array,
     m: Array,
-    eta: float,
+    gain: float,
+    keep_mean: bool,
     X: Array,
     D: Array,
 ) -> None:
@@ -111,10 +121,12 @@ def _pull(
             if up[link] == 0:
                 continue
             own, other = estimates[mine[link]], estimates[theirs[link]]
-            stiffness, damping = PULL * theta * w[link] / eta, PULL * w[link] / m[i]
+            pull = PULL * w[link] * min(c[mine[link]], c[theirs[link]])
+            stiffness, damping = pull * gain, pull / m[i]
+            anchor = own if keep_mean else y
             for j in range(len(y)):
                 dual[j] += stiffness * (own[j] - other[j])
-                x[j] -= damping * (y[j] - other[j])
+                x[j] -= damping * (anchor[j] - other[j])
 
 
 @kernel

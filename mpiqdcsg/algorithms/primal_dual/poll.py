@@ -10,7 +10,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mpiqdcsg.interfaces import Array, Codec, Field, Format, Piece, Setup
+from mpiqdcsg.interfaces import Array, Codec, Field, Format, Piece, Setup, State
 
 _OCTAVE = [1.0, math.sqrt(math.sqrt(2)), math.sqrt(2), math.sqrt(math.sqrt(8))]
 LEVELS = np.array([math.ldexp(_OCTAVE[code % 4], code // 4 - 32) for code in range(256)])
@@ -54,27 +54,32 @@ class Poll:
         from_parent = network.parents[targets] == sources
         self.children = rows[from_child], links.theirs[from_child], sizes[sources[from_child]]
         self.parents = rows[from_parent], links.theirs[from_parent]
-        self.sizes = sizes[agents]
+        self.sizes, self.is_root = sizes[agents], network.parents[agents] < 0
 
-        self.votes, self.levels = np.ones((2, len(agents)))
+        self.votes, self.levels = np.ones(len(agents)), np.ones(len(agents))
         """Each agent's own number, and the last result that it knows of."""
+        self.state: State = {"votes": self.votes, "levels": self.levels}
 
-    def advance(self, elapsed: int, k: int) -> None:
-        """Play round `elapsed` of a poll, in round k."""
-        turn, into_turn = divmod(elapsed, self.turn)
-        depth = abs(self.height - turn)
+    def vote(self, votes: Array) -> None:
+        """Begin a poll. An agent abstains with NaN."""
+        self.votes[:] = np.where(np.isnan(votes), self.levels, votes)
+
+    def advance(self, elapsed: int, k: int) -> bool:
+        """Play round `elapsed` of a poll, in round k. Returns whether levels may have changed."""
+        turn = elapsed // self.turn
+        speakers = self.depths == abs(self.height - turn)
         if turn < self.height:
-            self.up.send(self._subtree_means()[:, None], k, self.depths == depth)
+            self.up.send(self._subtree_means()[:, None], k, speakers)
             self.up.receive()
-            return
-        if turn == self.height and into_turn == 0:
-            decided = np.clip(self._subtree_means(), self.levels / 4, self.levels * 3)
-            np.copyto(
-                self.levels, decided.clip(*LEVELS[[0, -1]]), where=self.sizes == len(self.depths)
-            )
-        self.down.send(self.levels[:, None], k, self.depths == depth)
+            return False
+        if elapsed == self.height * self.turn:
+            # One check sees only a stretch of the path, so it may move the level only so far.
+            decided = self._subtree_means().clip(self.levels / 4, self.levels * 3)
+            np.copyto(self.levels, decided.clip(LEVELS[0], LEVELS[-1]), where=self.is_root)
+        self.down.send(self.levels[:, None], k, speakers)
         rows, slots = self.parents
         self.levels[rows] = self.down.receive()[slots, 0]
+        return True
 
     def link_levels(self) -> Array:
         """For each link, the mean of the results that last crossed it. Both ends know those."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mpiqdcsg.interfaces import Array, Channel, Network
+from mpiqdcsg.interfaces import Array, Neighbours, Network
 from mpiqdcsg.jit import kernel
 
 MOST_VISITS = 2**24
@@ -47,21 +47,20 @@ class Geometry:
 
 
 class Springs:
-    """w for the links into this rank's agents, and m for those agents."""
+    """w for the links into this rank's agents, m for those agents, and θ."""
 
-    def __init__(self, geometry: Geometry, agents: Array, mix: Channel) -> None:
-        self.geometry, self.links, self.codec = geometry, mix.neighbours, mix.codec
-        self.rows = np.repeat(np.arange(len(agents)), np.diff(self.links.starts))
-        self.plain, self.busiest = geometry.w[self.links.links], geometry.busiest[agents]
+    def __init__(self, geometry: Geometry, agents: Array, links: Neighbours) -> None:
+        self.geometry = geometry
+        self.rows = np.repeat(np.arange(len(agents)), np.diff(links.starts))
+        self.plain, self.busiest = geometry.w[links.links], geometry.busiest[agents]
         self.w, self.m, self.theta = self.plain.copy(), np.ones(len(agents)), geometry.theta
-        self.adjust(np.ones(len(self.w)), np.ones(len(self.w)), self.m)
+        self.stiffen(np.ones(len(self.w)), self.m)
 
-    def adjust(self, levels: Array, nerve: Array, alone: Array) -> None:
-        """Scale each link by factors on which its ends agree. A level scales the masses too, so 2
-        is as good as halving η; `alone` is the level of an agent with no links."""
-        stiff = self.plain * levels
-        self.w[:] = stiff * nerve
-        self.m[:] = self.busiest * np.bincount(self.rows, stiff) if len(stiff) else alone
+    def stiffen(self, levels: Array, alone: Array) -> None:
+        """Scale each link by a level on which its ends agree. The masses follow, so 2 is as good
+        as halving η. `alone` is the level of an agent with no links."""
+        np.multiply(self.plain, levels, out=self.w)
+        self.m[:] = self.busiest * np.bincount(self.rows, self.w) if len(levels) else alone
 
 
 def _betweenness(network: Network) -> Array:
