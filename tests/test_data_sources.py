@@ -70,6 +70,10 @@ def test_a_bad_libsvm_line_is_named(line, phrase):
     refused("data", "data, line 7", phrase)
 
 
+def test_ids_in_a_data_frame_are_refused():
+    refused({"id": [f"user{k}" for k in range(5000)], "y": range(5000)}, "--ignore 'id'")
+
+
 def test_a_model_too_large_for_a_rank_is_refused_before_it_is_made():
     Path("data").write_text(LIBSVM * 10 + "1 15000000:1\n")
     refused("data", "Use more ranks", agents=25)

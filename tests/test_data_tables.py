@@ -172,7 +172,8 @@ def test_the_target_and_the_loss_follow_the_data():
     assert found[0]["classes"] == ["no", "yes"] and found[0]["standardize"]
     refused("table.csv", "Did you mean 'income'", target="incme")
     refused("table.csv", "Did you mean 'town'", ignore=["twon"])
-    refused("table.csv", "holds text", loss="squared")
+    refused("table.csv", "holds text", loss="squared", target="town")
+    assert set(loaded("table.csv", loss="squared").rows.targets) == {-1, 1}
 
 
 def test_doubtful_columns_are_remarked_on():

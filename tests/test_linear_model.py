@@ -10,6 +10,7 @@ from fitting import block, everywhere, loaded, notes, refused
 from scipy import sparse
 from sklearn import datasets, linear_model
 
+import mpiqdcsg
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.problems.linear import Model
 
@@ -109,10 +110,19 @@ def test_held_out_rows_take_no_part_in_the_fit():
     assert loaded((kept[:, None], kept)).heldout_loss(np.zeros((3, 2))) is None
 
 
+def test_a_whole_run_on_shards_predicts_as_the_central_optimum_does(houses):
+    for agent in range(3):
+        houses[agent::3].to_csv(f"town-{agent + 1}.csv", sep=";", decimal=",", index=False)
+    result, central = mpiqdcsg.solve(data="town-{agent}.csv", graph="path"), loaded(houses)
+    expected = central.model(central.optimum()).predict(houses)
+    np.testing.assert_allclose(result.predict(houses), expected, rtol=1e-5)
+
+
 def test_a_folder_without_a_model_is_refused(houses):
     with pytest.raises(InputError, match="holds no model"):
         Model.read(".")
     conclude(loaded(houses))
-    Path("model.csv").write_text("feature,coefficient\narea,1\n")
+    header, *lines = Path("model.csv").read_text().splitlines(keepends=True)
+    Path("model.csv").write_text("".join([header, *sorted(lines)]))
     with pytest.raises(InputError, match="holds no model"):
         Model.read(".")

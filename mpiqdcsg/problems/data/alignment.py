@@ -79,7 +79,7 @@ def align(source: str, outlines: Sequence[Outline], loss: str | None) -> Schema:
         source,
         first.target,
         loss,
-        None if LOSSES[loss].target == "number" else values,
+        values if words or LOSSES[loss].target != "number" else None,
         None if first.span else columns,
         (min(span[0] for span in spans), max(span[1] for span in spans)),
     )
@@ -129,7 +129,7 @@ def _loss(
         if values is not None and len(values) == 2:
             return "logistic"
         return "softmax" if words or classes else "squared"
-    if LOSSES[loss].target == "number" and words:
+    if LOSSES[loss].target == "number" and words and len(values or ()) > 2:
         raise InputError(
             f"{target} holds text ({listing(values or ())}), but --loss {loss} needs numbers. "
             "Leave --loss out, or choose another column with --target."

@@ -68,6 +68,11 @@ def decimal_marks(cells: Iterable[str]) -> set[str]:
     return marks
 
 
+def refuse_ids(table: Table, name: str, sample: Iterable[str]) -> None:
+    """A column's first few thousand different cells are enough to show that it has too many."""
+    limits.check_categories(table.source, name, sum(not is_number(cell) for cell in sample))
+
+
 def interpret(table: Table, name: str, reading: Reading) -> Column:
     """A column as numbers, or as trimmed categories."""
     column = table.columns[name]
@@ -76,6 +81,7 @@ def interpret(table: Table, name: str, reading: Reading) -> Column:
             return column
         values, codes = np.unique(column, return_inverse=True)
         column = Text(codes, Text.of(values.tolist()).levels)
+    refuse_ids(table, name, column.levels[: 2 * limits.CATEGORIES])
     text = _trimmed(column)
     if name not in reading.categorical:
         if all(level.lower() in TRUTH for level in text.levels):

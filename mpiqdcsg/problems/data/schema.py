@@ -104,7 +104,7 @@ class Schema:
                 f"{table.cell(int(codes.argmin()), name)}: this class is not in {self.source}, "
                 f"which has {listing(self.classes or ())}. Correct or remove the row."
             )
-        return 2.0 * codes - 1.0 if LOSSES[self.loss].target == "sign" else codes.astype(np.float64)
+        return 2.0 * codes - 1.0 if self.outputs == 1 else codes.astype(np.float64)
 
     def remarks(self, rows: int, variances: Array) -> list[str]:
         """What the user should know about a table's features and classes."""

@@ -68,6 +68,10 @@ class Reading:
     known: Sequence[str] | None = None
     """For rows that a model will score: its columns, with the target last. Only these are read."""
 
+    def __post_init__(self) -> None:
+        if self.decimal not in (None, ".", ","):
+            raise InputError(f"--decimal is {self.decimal!r}, but must be '.' or ','.")
+
     @property
     def names(self) -> list[str]:
         """Every column that is asked for by name."""

@@ -39,7 +39,9 @@ def load(
     size = 0 if batch is None or batch == "full" else int(batch)
     block.attempt(lambda: _check(data, loss, l2, l1, split, size, importance, test, holdout))
     target = None if target is None else str(target)
-    reading = Reading(target, _names(ignore), _names(categorical), separator, decimal, header)
+    reading = block.attempt(
+        lambda: Reading(target, _names(ignore), _names(categorical), separator, decimal, header)
+    )
     dealt = Dealer(block, names, reading, split, seed).deal(data, loss, test, holdout)
     problem = Linear(block, dealt, reading, l2, l1, standardize)
     if size:

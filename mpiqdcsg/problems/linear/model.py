@@ -64,12 +64,11 @@ class Model:
     def write(self, folder: Path) -> None:
         """model.csv names the coefficients, and model.json says how to read rows for them."""
         classes = self.schema.classes or ()
-        heads = map(spell, classes) if self.schema.outputs > 1 else ["coefficient"]
+        heads = classes if self.schema.outputs > 1 else ["coefficient"]
         with (folder / "model.csv").open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(["feature", *map(_as_text, heads)])
-            names = map(_as_text, [*self.schema.names(), "intercept"])
-            writer.writerows(zip(names, *self.coefficients.tolist(), strict=True))
+            writer.writerows(zip(_names(self.schema), *self.coefficients.tolist(), strict=True))
         dialect = {name: getattr(self.reading, name) for name in ("separator", "decimal", "header")}
         facts = {"format": FORMAT, "schema": asdict(self.schema), "reading": dialect}
         (folder / "model.json").write_text(json.dumps(facts, indent=1) + "\n")
@@ -83,8 +82,10 @@ class Model:
                 raise ValueError(f"its format is {facts['format']}, not {FORMAT}")
             schema = Schema(**{**facts["schema"], "span": tuple(facts["schema"]["span"])})
             with Path(folder, "model.csv").open(newline="", encoding="utf-8") as file:
-                lines = [line[1:] for line in csv.reader(file)][1:]
-            coefficients = np.array(lines, np.float64).reshape(schema.width + 1, schema.outputs).T
+                names, *columns = (column[1:] for column in zip(*csv.reader(file), strict=True))
+            if list(names) != _names(schema):
+                raise ValueError("the lines of model.csv have been changed")
+            coefficients = np.array(columns, np.float64).reshape(schema.outputs, len(names))
             return cls(schema, coefficients, Reading(**facts["reading"]))
         except (OSError, ValueError, KeyError, TypeError, csv.Error) as error:
             raise InputError(
@@ -98,6 +99,10 @@ def winners(scores: Array) -> Array:
     return (scores[0] > 0).astype(np.int64) if len(scores) == 1 else scores.argmax(axis=0)
 
 
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
+def _names(schema: Schema) -> list[str]:
+    return [*map(_as_text, schema.names()), "intercept"]
+
+
+def _as_text(name: str | float) -> str:
+    """A spreadsheet would run text that starts like a formula."""
+    return f"'{name}" if isinstance(name, str) and name.startswith(tuple("=+-@")) else spell(name)

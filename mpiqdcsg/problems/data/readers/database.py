@@ -9,6 +9,7 @@ from typing import Any
 def connect() -> Any:
     connection = _database().cursor()
     connection.execute("SET enable_progress_bar = false")
+    connection.execute("PRAGMA disable_optimizer")  # its time grows faster than the columns
     return connection
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.problems.data import cells, limits
+from mpiqdcsg.problems.data import cells
 from mpiqdcsg.problems.data.readers import database, files
 from mpiqdcsg.problems.data.readers.layout import Layout, Record, records, survey
 from mpiqdcsg.problems.data.table import Column, Reading, Table, Text, distinct_names
@@ -41,10 +41,7 @@ def read(path: Path, reading: Reading) -> Table:
     whole = [row.cells for row in layout.head if len(row.cells) >= layout.width]
     for name, at in kept.items():
         if at not in numeric:
-            seen = {row[at] for row in whole}
-            limits.check_categories(
-                str(path), name, sum(not cells.is_number(cell) for cell in seen)
-            )
+            cells.refuse_ids(table, name, {row[at] for row in whole})
     marks = cells.decimal_marks({row[at] for row in whole[:50] for at in numeric})
     table.decimal = reading.decimal or (marks.pop() if len(marks) == 1 else None)
 
@@ -100,7 +97,7 @@ def _select(
         plain = f"replace(replace(c{at}, '.', 'x'), ',', '.')" if comma else f"c{at}"
         return (
             f"coalesce(try_cast({plain} AS DOUBLE), "
-            f"if(c{at} IS NULL OR list_contains($4, lower(trim(c{at}))), 'nan', 'inf')::DOUBLE)"
+            f"CASE WHEN NOT list_contains($4, lower(trim(c{at}))) THEN $5 ELSE $6 END)"
         )
 
     terms = ", ".join(f"{term(at)} AS t{at}" for at in wanted)
@@ -110,12 +107,8 @@ def _select(
         """quote = '"', escape = '"', header = false, auto_detect = false, """
         "hive_partitioning = false)"
     )
-    values = [
-        database.literal(file),
-        separator,
-        skip,
-        *([sorted(cells.MISSING)] if numeric else []),
-    ]
+    values = [database.literal(file), separator, skip]
+    values += [sorted(cells.MISSING), np.inf, np.nan] if numeric else []
     with database.connect() as connection:
         return dict(zip(wanted, connection.execute(sql, values).fetchnumpy().values(), strict=True))
 
