@@ -5,6 +5,9 @@ codewords alone, so no real number is sent and no range is needed.
 
 Frame: a codeword of b bits for each coordinate. With r = y − ŷ and n = 2ᵇ⁻¹, that is a sign bit (1
 for negative) and the level t = min(⌊n|r|/s⌋, n − 1). It moves ŷ by ±(t + ½)s/n.
+
+ŷ is behind if t = n − 1 and the sign has not changed. Then s grows, and otherwise it shrinks, unless
+t is high. It does either faster if the sign before was steady: that is, a repeat.
 """
 
 import math
@@ -43,7 +46,8 @@ class Zoom(Codec):
         return [Field(width, bits)]
 
     def error(self, bits: int) -> float:
-        return 0.25 + 0.5**bits
+        """A cautious figure, since ŷ lags whenever y speeds up, whatever b is."""
+        return 0.5
 
     def encode(self, values: Array, piece: Piece, k: int) -> None:
         where = piece.slots, piece.first

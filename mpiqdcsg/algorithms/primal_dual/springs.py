@@ -23,7 +23,7 @@ class Geometry:
     busiest: Array
     """For each agent, the largest part of its Σⱼ wᵢⱼ that is ever up at once."""
     theta: float
-    """The mean part that is up, against that. D must move more gently where links come and go."""
+    """1, or less where links come and go: D's kicks are then uneven, and must be gentler."""
     chi: float
     """The graph's condition number: waves cross it in about √χ rounds."""
 
@@ -41,8 +41,9 @@ class Geometry:
             peak, total = np.maximum(peak, load), total + load
         whole = np.bincount(targets, w)
         peak = np.where(peak > 0, peak, whole)
-        theta = max(total.sum(), peak.min()) / (rounds * peak.sum())
-        chi = 2 * len(targets) / (agents * network.constants["connectivity"] * theta**2)
+        usage = max(total.sum(), peak.min()) / (rounds * peak.sum())
+        theta = usage * max(network.uptime, 1 / 3)
+        chi = 2 * len(targets) / (agents * network.constants["connectivity"] * usage * theta)
         return cls(w / peak.mean(), peak / whole, theta, chi)
 
 

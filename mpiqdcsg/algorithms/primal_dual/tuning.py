@@ -16,8 +16,6 @@ BOLDNESS = 2.6
 FIRST_CONDITION = 40.0
 """The guess at L/μ, until the first check."""
 FIRST_CHECK = 16
-GROW = 1.5
-SL, S0, SH, TH, SP, SC = 8, 1, 100, 0.2, 0.5, 3
 
 
 class Tuning(ABC):
@@ -72,7 +70,7 @@ def _timetable(poll_rounds: int) -> Iterator[tuple[int, int, int]]:
     last, check = 0, FIRST_CHECK
     while True:
         yield (last + check) // 2, check, check + poll_rounds
-        last, check = check, max(int(check * GROW), check + 2 * poll_rounds)
+        last, check = check, max(3 * check // 2, check + 2 * poll_rounds)
 
 
 class Decaying(Tuning):
@@ -80,17 +78,17 @@ class Decaying(Tuning):
     favours late ones (Polyak and Ruppert). Its squared error falls as 1/k whatever μ is."""
 
     def __init__(self, V: Array, springs: Springs, L: Array, typical: float) -> None:
-        self.L = SL * np.maximum(L, typical)
-        self.first = S0 / typical
-        # Noise throws a light agent far, and ŷ lags behind it.
+        self.L = 8 * np.maximum(L, typical)  # a rare sample is far steeper than the mean one
+        self.first = 1 / typical
+        # Noise throws a light agent far and leaves ŷ behind, which a stiff D would amplify.
         np.maximum(springs.m, 1, out=springs.m)
-        springs.theta *= TH
+        springs.theta /= 5
         self.mean = V.copy()
         self.state = {"mean": self.mean}
 
     def step(self, k: int, V: Array, G: Array) -> float:
-        _approach(self.mean, V, SC / (k + SC))
-        return self.first / (1 + k / SH) ** SP
+        _approach(self.mean, V, 3 / (k + 3))
+        return self.first / math.sqrt(1 + k / 100)
 
     def answer(self, V: Array) -> Array:
         return self.mean
