@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.report.runs import Group
-from mpiqdcsg.report.style import LOOKS, Band, legend_below, literal, panels
+from mpiqdcsg.report.style import LOOKS, Band, legend_below, literal, panels, plain_ticks
 
 POINTS = 300
 AXES = {"iteration": "rounds", "bits": "bits per link", "seconds": "seconds"}
@@ -57,7 +57,8 @@ def errors(groups: Sequence[Group], against: str, measures: Sequence[Measure]) -
                 axes.plot(band.x, band.middle, color="0.8", linewidth=0.6, zorder=1)
         axes.set(xlabel=AXES[against], ylabel=measure.label)
         if not any(len(line.get_xydata()) for line in axes.lines):  # type: ignore[arg-type]
-            axes.text(0.5, 0.5, "zero throughout", ha="center", transform=axes.transAxes)
+            axes.text(0.5, 0.5, "no positive values", ha="center", transform=axes.transAxes)
+            axes.set(xticks=[], yticks=[])
             continue
         axes.set(xscale="linear" if linear else "log", yscale="log")
         _keep_divergence_out(axes)
@@ -68,13 +69,15 @@ def errors(groups: Sequence[Group], against: str, measures: Sequence[Measure]) -
 def clipping(groups: Sequence[Group]) -> Figure:
     figure, (axes,) = panels(height=2.4)
     for look, group in enumerate(groups[: len(LOOKS)]):
-        rounds = _grid([table["iteration"] for table in group.metrics], linear=False)
+        rounds = _grid([np.maximum(table["iteration"], 1) for table in group.metrics], False)
         counts = [np.interp(rounds, t["iteration"], t["clipped"]) for t in group.metrics]
         Band.of(rounds, counts).draw(axes, look, literal(group.label, 70))
-    axes.set(xlabel="rounds", ylabel="values clipped so far")
-    axes.set_xscale("symlog", linthresh=1, linscale=0.1)
-    axes.set_yscale("symlog", linthresh=1, linscale=0.4)
-    axes.set_ylim(bottom=-0.3)
+    axes.set(xlabel="rounds", ylabel="values clipped so far", xscale="log")
+    if (most := axes.get_ylim()[1]) > 100:
+        axes.set_yscale("symlog", linthresh=1, linscale=0.4)
+        axes.set_ylim(-0.3, 2 * most)
+    else:
+        axes.locator_params("y", integer=True)
     legend_below(figure, axes)
     return figure
 
@@ -90,11 +93,13 @@ def outcomes(
         x = np.array([group.given[setting] for group in groups])
         found = [[run.summary[measure] for run in group.runs] for group in groups]
         band = Band(x, *np.transpose([np.percentile(values, [10, 50, 90]) for values in found]))
-        band.draw(axes, look, literal(name, 70))
+        band.draw(axes, look, literal(name, 70), mark_all=True)
         ticks |= set(x.tolist())
     values = np.concatenate([line.get_ydata() for line in axes.lines])  # type: ignore[misc]
     axes.set(xlabel=literal(setting, 40), ylabel=label)
     axes.set(xscale=_scale(np.array([*ticks])), yscale=_scale(values))
+    if axes.get_yscale() == "log" and values.max() < 500 * values.min():
+        plain_ticks(axes.yaxis)
     if len(ticks) <= 10:
         axes.set_xticks(sorted(ticks), [f"{tick:g}" for tick in sorted(ticks)])
         axes.set_xticks([], minor=True)
@@ -126,7 +131,7 @@ def _grid(xs: Sequence[Array], linear: bool) -> Array:
     every = every[(every >= min(end, max(x[0] for x in xs))) & (every <= end)]
     if len(every) <= POINTS:
         return every
-    return np.linspace(every[0], end, POINTS) if linear else np.geomspace(every[1], end, POINTS)
+    return np.linspace(every[0], end, POINTS) if linear else np.geomspace(every[0], end, POINTS)
 
 
 def _keep_divergence_out(axes: Axes) -> None:

@@ -1,8 +1,10 @@
 """The network, with each agent shaded by how far its answer is from the mean of all."""
 
 import zipfile
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import networkx
 import numpy as np
@@ -19,7 +21,9 @@ from mpiqdcsg.report.style import literal, panels
 from mpiqdcsg.store.folder import NETWORK, SOLUTION
 
 MOST_LINKS = 20_000
-MOST_NAMES = 40
+MOST_NAMES = 60
+ROOM = (3.6, 3.2)
+"""About how many inches the agents are spread over."""
 MOST_SPRINGS = 200
 """Beyond this many agents, the layout is not refined: that takes time quadratic in them."""
 PIVOTS = 30
@@ -58,14 +62,17 @@ class Drawing:
             drawn = np.random.default_rng(0).choice(drawn, MOST_LINKS, replace=False)
         crowded = count + len(drawn) > 2000
         width = np.clip(10 / np.sqrt(len(drawn) + 1), 0.1, 0.8)
-        axes.add_collection(LineCollection(at[drawn], colors="0.7", lw=width, rasterized=crowded))
+        axes.add_collection(
+            LineCollection(list(at[drawn]), colors="0.7", lw=width, rasterized=crowded)
+        )
 
         order = np.argsort(self.apart)  # the farthest are drawn last, on top
         norm = self._norm()
         dots = axes.scatter(
-            *at[order].T,
+            at[order, 0],
+            at[order, 1],
             c=np.maximum(self.apart[order], norm.vmin or 0),
-            s=np.clip(3000 / count, 1.5, 90),
+            s=np.clip(1800 / count, 1.5, 80),
             cmap="cividis_r",
             norm=norm,
             edgecolors="black",
@@ -74,11 +81,10 @@ class Drawing:
             zorder=2,
         )
         figure.colorbar(dots, shrink=0.8, label=r"disagreement $\Vert x_i-\bar{x}\Vert$")
-        halo = [withStroke(linewidth=2, foreground="white")]
-        for agent in order if count <= MOST_NAMES else order[-5:]:
-            name = literal(str(self.names[agent]), 18)
-            above = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
-            axes.annotate(name, at[agent], fontsize=6.5, path_effects=halo, **above)
+        halo = withStroke(linewidth=2, foreground="white")
+        above: dict[str, Any] = {"xytext": (0, 6), "textcoords": "offset points", "ha": "center"}
+        for agent, name in self._legible(at, order[::-1][: count if count <= MOST_NAMES else 5]):
+            axes.annotate(name, at[agent], fontsize=6.5, path_effects=[halo], **above)
         axes.margins(0.08)
         axes.set_aspect("equal", "datalim")
         axes.set_axis_off()
@@ -88,13 +94,24 @@ class Drawing:
         caption = f"{len(self.names):,} agents and {len(self.links):,} linked pairs"
         if len(self.links) > MOST_LINKS:
             caption += f", of which a random {MOST_LINKS:,} are drawn"
-        return caption + ". The five farthest are named" * (len(self.names) > MOST_NAMES) + "."
+        return caption + ". Only the farthest are named" * (len(self.names) > MOST_NAMES) + "."
+
+    def _legible(self, at: Array, agents: Array) -> Iterator[tuple[int, str]]:
+        """These agents' names, but for any that would cover one before it."""
+        inches = at / ((np.ptp(at, axis=0) / ROOM).max() or 1)
+        taken: list[tuple[Array, Array]] = []
+        for agent in agents:
+            name = literal(str(self.names[agent]), 18)
+            centre, half = inches[agent], np.array([0.03 * len(name), 0.05])
+            if not any((abs(centre - other) < half + reach).all() for other, reach in taken):
+                taken.append((centre, half))
+                yield agent, name
 
     def _norm(self) -> Normalize:
-        top = self.apart.max()
-        if self.apart.min() < top / 100:
-            return LogNorm(max(self.apart.min(), top / 1e6), top)
-        return Normalize(0, top or 1)
+        least, most = self.apart.min(), self.apart.max()
+        if least < most / 100:
+            return LogNorm(max(least, most / 1e6), most)
+        return Normalize(least if least < 0.99 * most else 0, most or 1)
 
 
 def layout(count: int, links: Array) -> Array:

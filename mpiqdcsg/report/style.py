@@ -9,7 +9,9 @@ from typing import Any
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import LogLocator, NullLocator
 
 from mpiqdcsg.interfaces import Array
 
@@ -28,7 +30,7 @@ LOOKS: list[dict[str, Any]] = [
         ("#666666", "p", (0, (3, 1.2, 1, 1.2, 1, 1.2))),
     ]
 ]
-GUIDE: dict[str, Any] = {"color": "black", "linewidth": 0.8, "linestyle": ":", "zorder": 3}
+GUIDE: dict[str, Any] = {"color": "black", "linewidth": 0.9, "zorder": 3}
 """For a line that was computed, and not measured."""
 BAND = "Lines are medians over the seeds, and bands run from the 10th to the 90th percentile."
 SETTINGS = {
@@ -76,6 +78,12 @@ def literal(text: str, most: int) -> str:
     return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
 
 
+def plain_ticks(axis: Axis) -> None:
+    """On a log axis of a few decades: 1, 2, 5, 10, … written out."""
+    axis.set(major_locator=LogLocator(subs=(1, 2, 5)), minor_locator=NullLocator())
+    axis.set_major_formatter(lambda value, _: f"{value:,.0f}" if value >= 1e3 else f"{value:g}")
+
+
 @dataclass(frozen=True)
 class Band:
     """A quantity over seeds, at each x."""
@@ -89,11 +97,11 @@ class Band:
     def of(cls, x: Array, by_seed: Array | Sequence[Array]) -> "Band":
         return cls(x, *np.percentile(by_seed, [10, 50, 90], axis=0))
 
-    def draw(self, axes: Axes, look: int, label: str, **changes: Any) -> None:
+    def draw(self, axes: Axes, look: int, label: str, mark_all: bool = False) -> None:
         """Markers are spaced along the line, and staggered so that lines which coincide show."""
-        spacing = (0.02 + 0.12 * (look * 0.382 % 1), 0.12) if len(self.x) > 20 else None
-        how = LOOKS[look] | {"markevery": spacing} | changes
-        axes.plot(self.x, self.middle, label=label, **how)
+        spacing = None if mark_all or len(self.x) < 4 else (0.12 * (look * 0.382 % 1), 0.12)
+        how = LOOKS[look]
+        axes.plot(self.x, self.middle, label=label, markevery=spacing, **how)
         if (self.low < self.high).any():
             axes.fill_between(self.x, self.low, self.high, color=how["color"], alpha=0.18, lw=0)
 

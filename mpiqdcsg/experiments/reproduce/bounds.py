@@ -64,7 +64,7 @@ class Bounds(Study):
         k, stuck = runs["theorem"].k, runs["theorem"]
         # x₀ = 0 is at squared distance d from x*, and an observation has variance d.
         bound = np.asarray(self.theorem.bound(k - 1, DIM, DIM, 2 / (2**16 - 1), DIM, AGENTS))
-        left.plot(k, bound, **GUIDE | {"linewidth": 1.4}, label="bound (23)")
+        left.plot(k, bound, ":", **GUIDE, label="bound (23)")
         draw(left, 1, "Theorem 1's", stuck)
         draw(left, 0, "derived", runs["derived"])
         left.set(title="Theorem 1's constants against the derived", ylabel=LYAPUNOV.label)
@@ -74,7 +74,9 @@ class Bounds(Study):
         for look, bits in enumerate(BITS):
             draw(right, look, f"$b$ = {bits}", runs[bits])
             late = k[k >= 10]
-            right.plot(late, oracles[bits] / late, **GUIDE, label="oracle" * (bits == BITS[-1]))
+            right.plot(
+                late, oracles[bits] / late, ":", **GUIDE, label="oracle" * (bits == BITS[-1])
+            )
         right.set(title="derived constants against the oracle")
         right.legend(loc="lower left")
 
@@ -85,7 +87,7 @@ class Bounds(Study):
                 "Theorem 1: with constants (22), E[V] is under bound (23).",
                 f"Even on a complete graph they are Cβ = {self.theorem.c_beta:.1e} and h = "
                 f"{self.theorem.h:.1e}, too small a step to use: after {self.rounds:,} rounds V "
-                f"has gone from {DIM} to {stuck.final:.6g}, under a bound of {bound[-1]:.1e}.",
+                f"has gone from {DIM} to {stuck.final:.6f}, under a bound of {bound[-1]:.1e}.",
                 verdict(bool((stuck.V.mean(axis=0) <= bound).all())),
             ),
             Finding(
@@ -101,8 +103,12 @@ class Bounds(Study):
             "− 1), where λⱼ are the eigenvalues of A, wⱼ is 1/N for λⱼ = 1 and else 1, and v is "
             "the quantizer's variance at x*."
         )
-        numbers = {"slopes": slopes, "oracle": oracles, "measured_over_oracle": ratios}
-        numbers["theorem"] = {**self.theorem._asdict(), "bound": bound[-1], "V": stuck.final}
+        numbers = {
+            "slopes": slopes,
+            "oracle": oracles,
+            "measured_over_oracle": ratios,
+            "theorem": {**self.theorem._asdict(), "bound": bound[-1], "V": stuck.final},
+        }
         return Result(figure, caption, findings, numbers)
 
 
@@ -138,12 +144,13 @@ class Variants(Study):
             "The method is faster than its projected [2] and growing-range [3] forerunners.",
             f"V has slope {signed(new)}, against {signed(projected)} and {signed(growing)}. Given "
             f"the same steps, they end with {ends['qdcsg-projected'] / ends['qdcsg']:.2f} and "
-            f"{ends['qdcsg-growing'] / ends['qdcsg']:.1f} times its V.",
+            f"{ends['qdcsg-growing'] / ends['qdcsg']:,.0f} times its V.",
             verdict(new < min(projected, growing)),
         )
         caption = (
             "Two bits, with βₖ = (Cβ/(1 + h + k))^P. The quantizer's noise in x̄ goes as βₖ²/αₖ, "
             "so P = 2/3 and 3/4 stand for the rates k^−1/3 and k^−1/2 that the paper quotes for "
-            "the two. Disagreement fades faster, and steepens the slopes over a run this short."
+            "the two. Over a run this short, disagreement, which fades faster, steepens the "
+            "slopes, and the growing range's ever wider bins flatten them."
         )
         return Result(figure, caption, [finding], {"slopes": slopes, "final_at_power_1": ends})

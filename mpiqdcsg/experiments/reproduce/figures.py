@@ -18,7 +18,7 @@ from mpiqdcsg.experiments.reproduce.study import (
 )
 from mpiqdcsg.experiments.reproduce.trials import Runs, Trial
 from mpiqdcsg.report.curves import CONSENSUS, OPTIMALITY
-from mpiqdcsg.report.style import Band, panels
+from mpiqdcsg.report.style import Band, panels, plain_ticks
 
 THRESHOLD, START, MOST_ROUNDS = 0.045, 0.9, 100_000
 BITS = range(1, 17)
@@ -41,7 +41,7 @@ class Figure1(Study):
     def conclude(self, runs: Mapping[Any, Runs]) -> Result:
         figure, axes = panels(2, 2, height=2.7)
         for constants, left, right in zip(TITLES, axes[::2], axes[1::2], strict=True):
-            for look, (method, label) in enumerate([("qdcsg", "qdcsg, 16 bits"), ("dcsg", "dcsg")]):
+            for look, (method, label) in enumerate([("qdcsg", "16 bits"), ("dcsg", "dcsg")]):
                 found = runs[constants, method]
                 draw(left, look, label, found, found.consensus)
                 draw(right, look, label, found, found.optimality)
@@ -96,10 +96,11 @@ class Figure2(Study):
         rounds = {}
         for look, (constants, label) in enumerate(TITLES.items()):
             band = Band.of(np.array(BITS), np.transpose([runs[constants, b].stops for b in BITS]))
-            band.draw(axes, look, label)
+            band.draw(axes, look, label, mark_all=True)
             rounds[constants] = band.middle
         axes.set(xlabel="bits per number $b$", ylabel=rf"rounds to $V \leq {THRESHOLD}$")
-        axes.set(xticks=BITS, ylim=(0, None))
+        axes.set(xticks=BITS, yscale="log")
+        plain_ticks(axes.yaxis)
         axes.legend()
 
         theirs = rounds["section_v"]

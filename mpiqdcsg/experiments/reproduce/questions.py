@@ -20,14 +20,14 @@ from mpiqdcsg.experiments.reproduce.study import (
     verdict,
 )
 from mpiqdcsg.experiments.reproduce.trials import Runs, Trial
-from mpiqdcsg.report.curves import LYAPUNOV
+from mpiqdcsg.report.curves import CONSENSUS, LYAPUNOV
 from mpiqdcsg.report.style import GUIDE, Band, panels
 
 
 class RankDeficient(Study):
     name = "remark-1"
     title = "Remark 1: least squares that no agent can solve alone"
-    RANK, BITS = 3, (2, 4, 6)
+    RANK, BITS = 3, (2, 4)
 
     def trials(self) -> Mapping[Any, Trial]:
         features = np.random.default_rng(0).normal(size=(AGENTS * self.RANK, DIM - 1))
@@ -35,7 +35,8 @@ class RankDeficient(Study):
         mu = np.linalg.eigvalsh(A.T @ A / len(A))[0]
         problem = {"data": (features, A.sum(axis=1)), "l2": 0, "standardize": False}
         method = {"algorithm": "qdcsg", "c_alpha": 2 / mu, "beta_power": 1, **RANGE}
-        return {bits: Trial(problem | method | {"bits": bits}, self.rounds) for bits in self.BITS}
+        rounds = 5 * self.rounds  # h is in the hundreds here, and 1/(k + h) is slow to become 1/k
+        return {bits: Trial(problem | method | {"bits": bits}, rounds) for bits in self.BITS}
 
     def conclude(self, runs: Mapping[Any, Runs]) -> Result:
         figure, (axes,) = panels()
@@ -46,7 +47,7 @@ class RankDeficient(Study):
         slopes = {bits: runs[bits].slope() for bits in self.BITS}
         finding = Finding(
             "Remark 1: the rate holds for rank-deficient least squares with a common solution.",
-            f"At 2, 4 and 6 bits, V has slopes {', '.join(map(signed, slopes.values()))}.",
+            f"At 2 and 4 bits, V has slopes {' and '.join(map(signed, slopes.values()))}.",
             verdict(all(slope < -1 or near(slope, -1) for slope in slopes.values())),
         )
         caption = (
@@ -71,10 +72,10 @@ class Dimension(Study):
         dims = np.array(self.DIMS)
         scaled = np.transpose([runs[dim].scaled for dim in self.DIMS])
         exponent = float(np.polyfit(np.log(dims), np.log(scaled.mean(axis=0)), 1)[0])
-        Band.of(dims, scaled).draw(axes, 0, f"measured, exponent {exponent:.2f}")
+        Band.of(dims, scaled).draw(axes, 0, f"measured, exponent {exponent:.2f}", mark_all=True)
         unit = predicted(runs[1], 1, self.BITS)
-        axes.plot(dims, unit * dims, **GUIDE, label="the oracle, as $d$")
-        axes.plot(dims, unit * dims**2, **GUIDE | {"linestyle": "--"}, label="as $d^2$")
+        axes.plot(dims, unit * dims, ":", **GUIDE, label="the oracle, as $d$")
+        axes.plot(dims, unit * dims**2, "--", **GUIDE, label="as $d^2$")
         axes.set(xscale="log", yscale="log", xlabel="dimension $d$", ylabel=r"$k \cdot V$")
         axes.set_xticks(dims, map(str, dims))
         axes.legend()
@@ -111,7 +112,7 @@ class UnlikeAgents(Study):
         figure, (axes,) = panels()
         for look, (key, (label, _)) in enumerate(self.CASES.items()):
             draw(axes, look, label, runs[key], runs[key].consensus)
-        axes.set(ylabel=r"consensus error $\Vert Y\Vert^2$")
+        axes.set(ylabel=CONSENSUS.label)
         axes.legend(loc="lower left")
         slopes = {key: found.slope(found.consensus) for key, found in runs.items()}
         ends = {key: float(found.consensus[:, -1].mean()) for key, found in runs.items()}

@@ -13,8 +13,8 @@ from mpiqdcsg.interfaces import Array
 from mpiqdcsg.report.style import Band
 
 AGENTS, DIM = 25, 10
-RANGE = {"range": [0.0, 2.0]}
-SECTION_V = {"c_alpha": 0.15, "c_beta": 0.5, "h": 5, **RANGE}
+RANGE: dict[str, Any] = {"range": [0.0, 2.0]}
+SECTION_V: dict[str, Any] = {"c_alpha": 0.15, "c_beta": 0.5, "h": 5, **RANGE}
 LEEWAY = 0.15
 """How far a fitted exponent may lie from a claimed one, and still agree with it."""
 

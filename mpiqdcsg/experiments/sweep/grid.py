@@ -13,8 +13,9 @@ from typing import Any
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Option
 from mpiqdcsg.interfaces.option import whole
-from mpiqdcsg.settings import checked, read_toml, record
+from mpiqdcsg.settings import Method, checked, read_toml, record, settle
 from mpiqdcsg.settings.catalogue import DECLARED, marked, spelt
+from mpiqdcsg.settings.declaration import names
 from mpiqdcsg.settings.method import own_constants
 from mpiqdcsg.settings.reading import OBJECT, read
 
@@ -25,8 +26,7 @@ OWN = {
 }
 HANDLING = ("out", "resume", "checkpoint_every", "time_limit", "stall_timeout")
 """Settings that change no result, and so make no new run."""
-LISTS = ("range", "ignore")
-"""Settings whose one value is itself a list."""
+COLUMN_LISTS = {name for name, marks in DECLARED.items() if marks["option"].read is names}
 
 Point = dict[str, Any]
 """One run's settings, as JSON holds them."""
@@ -49,11 +49,18 @@ class Grid:
 
 def read_grid(config: str | None, options: Mapping[str, Any]) -> Grid:
     """Every combination of the values given. Options override the file."""
-    given = _axes(read_toml(config), Path(config).parent) if config else {}
-    overriding = _axes(options, Path.cwd())
+    given = (
+        _axes(read_toml(config), Path(config).parent, {"range", *COLUMN_LISTS}) if config else {}
+    )
+    overriding = _axes(options, Path.cwd(), {"range"})
     if overriding.keys() & {"seed", "seeds"}:
         given = {name: values for name, values in given.items() if name not in ("seed", "seeds")}
     given |= overriding
+
+    if late := [
+        v for values in overriding.values() for v in values[1:] if str(v).endswith(".toml")
+    ]:
+        raise InputError(f"put {late[0]} before the options, or the last one takes it for a value")
 
     own = {name: read(name, OWN[name], _only(name, given)) for name in OWN if name in given}
     handling = checked({name: _only(name, given) for name in HANDLING if name in given})
@@ -67,7 +74,13 @@ def read_grid(config: str | None, options: Mapping[str, Any]) -> Grid:
 
     axes = _checked(given | {"seed": seeds if isinstance(seeds, list) else []})
     axes["seed"] = axes["seed"] or list(seeds)
-    points = (dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values()))
+    points = [dict(zip(axes, values, strict=True)) for values in itertools.product(*axes.values())]
+    # A setting that no method takes stays, to be refused.
+    foreign = [_foreign(point) for point in points]
+    unused = set.intersection(*(found for found in foreign if found is not None), set(axes))
+    for point, found in zip(points, foreign, strict=True):
+        for name in (found or set()) - unused:
+            del point[name]
     return Grid({name_of(point): point for point in points}, handling, own.get("jobs"))
 
 
@@ -80,21 +93,38 @@ def name_of(point: Point) -> str:
 def varying(points: Iterable[Mapping[str, Any]]) -> list[str]:
     """The names of the settings that are not the same in all."""
     listed = list(points)
-    names = dict.fromkeys(name for point in listed for name in point)
-    return [name for name in names if any(p.get(name) != listed[0].get(name) for p in listed)]
+    every = dict.fromkeys(name for point in listed for name in point)
+    return [name for name in every if any(p.get(name) != listed[0].get(name) for p in listed)]
+
+
+def _foreign(point: Point) -> set[str] | None:
+    """The settings that are for other methods than this run's: --bits, say, beside float64 frames.
+
+    None if the method is refused even without them.
+    """
+    bits = point.keys() & {"bits", "bit_schedule"}
+    tuning = bits | (point.keys() - DECLARED.keys())
+    try:
+        method = Method.of(settle({name: point[name] for name in point.keys() - tuning}))
+    except InputError:
+        return None
+    return tuning - method.constants.keys() - (bits if method.codec.bits else set())
 
 
 def _digest(content: Any) -> str:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 
 
-def _axes(given: Mapping[str, Any], home: Path) -> dict[str, list[Any]]:
-    """A list of values for each setting, with paths taken from `home`."""
+def _axes(given: Mapping[str, Any], home: Path, lists: set[str]) -> dict[str, list[Any]]:
+    """A list of values for each setting, with paths taken from `home`.
+
+    One value of a setting in `lists` is itself a list, so several are a list of lists.
+    """
     axes = {}
     for name, value in given.items():
         if value == []:
             raise InputError(f"{spelt(name)} has an empty list: give it a value, or leave it out")
-        several = isinstance(value, list) and (name not in LISTS or isinstance(value[0], list))
+        several = isinstance(value, list) and (name not in lists or isinstance(value[0], list))
         axes[name] = value if several else [value]
     with contextlib.chdir(home):
         for name in marked("path") & axes.keys():
@@ -106,10 +136,7 @@ def _only(name: str, axes: dict[str, list[Any]]) -> Any:
     """Take out a setting that cannot be swept."""
     first, *others = axes.pop(name)
     if others:
-        raise InputError(
-            f"{spelt(name)} takes one value, but {others[0]!r} follows it. "
-            "A TOML file goes before the options."
-        )
+        raise InputError(f"{spelt(name)} takes one value, but {others[0]!r} follows it")
     return first
 
 

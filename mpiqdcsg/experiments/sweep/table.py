@@ -132,7 +132,7 @@ def _as_csv(standings: list[Standing]) -> str:
     measures = [*MEASURES, *scores([run.summary for run in standings])]
     # `objective` is a setting too.
     headings = [f"{name}_value" if name in names else name for name in measures]
-    rows = [[*names, "status", "rounds", *headings, "folder", "message"]]
+    rows: list[list[Any]] = [[*names, "status", "rounds", *headings, "folder", "message"]]
     for run in standings:
         settings, found = run.settings, run.summary
         results = [run.status, found.get("iterations"), *map(found.get, measures)]
