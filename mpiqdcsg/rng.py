@@ -12,9 +12,10 @@ import math
 import numpy as np
 
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.jit import kernel
+from mpiqdcsg.jit import inlined, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_ROOT_HALF = np.float64(math.sqrt(0.5)).view(np.int64)
 
 
 def key(seed: int, purpose: str) -> int:
@@ -65,10 +66,30 @@ def fill_uniform(stream: int, out: Array) -> None:
 
 @kernel
 def fill_normal(stream: int, first: int, out: Array) -> None:
-    """Standard normal numbers `first`, `first` + 1, … of a stream (Box-Muller); `first` is even."""
-    for j in range(0, out.size, 2):
-        radius = math.sqrt(-2.0 * math.log(1.0 - uniform(stream, first + j)))
-        angle = 2.0 * math.pi * uniform(stream, first + j + 1)
-        out[j] = radius * math.cos(angle)
-        if j + 1 < out.size:
-            out[j + 1] = radius * math.sin(angle)
+    """Standard normal numbers `first`, `first` + 1, … of a stream; `first` is even."""
+    for pair in range(out.size // 2):
+        out[2 * pair], out[2 * pair + 1] = _box_muller(stream, first + 2 * pair)
+    if out.size % 2:
+        out[out.size - 1] = _box_muller(stream, first + out.size - 1)[0]
+
+
+@inlined
+def _box_muller(stream: int, j: int) -> tuple[float, float]:
+    """The logarithm, sine and cosine are series, good to 10⁻¹³. Unlike the C library's they can be
+    vectorised, and give the same bits everywhere."""
+    bits = np.float64(1.0 - uniform(stream, j)).view(np.int64)
+    exponent = (bits - _ROOT_HALF) >> 52
+    mantissa = np.int64(bits - (exponent << 52)).view(np.float64)  # in [√½, √2)
+    s, series = (mantissa - 1) / (mantissa + 1), 0.0
+    for n in range(8):
+        series = series * (s * s) + 1 / (15 - 2 * n)
+    radius = math.sqrt(-2 * (np.int32(exponent) * math.log(2) + 2 * s * series))
+
+    quarter, sine = (uniform(stream, j + 1) - 0.5) * (math.pi / 2), 1.0
+    for n in range(6):
+        sine = 1 - sine * (quarter * quarter) * (1 / ((12 - 2 * n) * (13 - 2 * n)))
+    sine *= quarter
+    cosine = math.sqrt(1 - sine * sine)
+    for _ in range(2):
+        sine, cosine = 2 * sine * cosine, (cosine - sine) * (cosine + sine)
+    return radius * cosine, radius * sine

@@ -20,6 +20,7 @@ FRAME_BITS = {
     "random": lambda d, b: d * b,
     "zoom": lambda d, b: d * b,
     "qsgd": lambda d, b: 32 + d * b,
+    "bucket": lambda d, b: 16 + d * b,
     "sign": lambda d, b: 32 + d,
     "top-k": lambda d, b: math.ceil(d / 4) * (32 + 4),
     "random-k": lambda d, b: math.ceil(d / 4) * 32,

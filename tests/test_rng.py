@@ -26,6 +26,13 @@ def test_distributions():
     assert abs(np.corrcoef(z[::2] ** 2, z[1::2] ** 2)[0, 1]) < 0.006
 
 
+def test_normals_are_box_and_mullers():
+    u = np.empty(100_000)
+    rng.fill_uniform(rng.stream(rng.key(0, "test"), 0, 0), u)
+    pairs = np.sqrt(-2 * np.log(1 - u[::2])) * np.exp(2j * np.pi * (u[1::2] - 0.5))
+    np.testing.assert_allclose(normals(100_000), pairs.view(float), rtol=0, atol=1e-11)
+
+
 def test_every_part_of_the_key_gives_an_unrelated_stream():
     base = normals(20_000)
     for change in ({"seed": 1}, {"purpose": "other"}, {"agent": 1}, {"k": 1}):

@@ -8,7 +8,7 @@ minimises every fᵢ. Where it does not, the agents agree only if βₖ outlasts
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -46,12 +46,12 @@ class Qdcsg(Algorithm):
 
     def step(self, k: int) -> None:
         self.mix.send(self.X, k)
-        self.update(self.mix.average_slices(), k)
+        self.update(self.mix.average_slices, k)
 
-    def update(self, AQ_slices: Iterable[Array], k: int) -> None:
+    def update(self, average: Callable[[], Iterable[Array]], k: int) -> None:
         alpha, beta = self.alpha(k), self.beta(k)
-        G_slices = self.problem.gradient_slices(self.X, k)
-        for X, AQ, G in zip(self.slices, AQ_slices, G_slices):  # noqa: B905 (strict is slow)
+        gradient = self.problem.gradient_slices(self.X, k)  # while the frames travel
+        for X, AQ, G in zip(self.slices, average(), gradient):  # noqa: B905 (strict is slow)
             equation_15(X, AQ, G, alpha, beta)
 
     def schedules(self) -> tuple[schedules.Schedule, schedules.Schedule]:

@@ -36,5 +36,5 @@ class QdcsgGrowing(Qdcsg):
         # Quantizing on a stretched range is quantizing a shrunken X on the first one.
         centre, stretch = self.centre, self.stretch[0]
         AQ = centre + stretch * (self.mix(centre + (self.X - centre) / stretch, k) - centre)
-        self.update(slices(AQ), k)
+        self.update(lambda: slices(AQ), k)
         self.stretch += self.rate * self.alpha(k)

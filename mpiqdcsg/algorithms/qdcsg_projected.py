@@ -23,7 +23,7 @@ class QdcsgProjected(Qdcsg):
     def step(self, k: int) -> None:
         self.mix.send(self.X, k)
         np.minimum(np.maximum(self.X, self.low, out=self.X), self.high, out=self.X)
-        self.update(self.mix.average_slices(), k)
+        self.update(self.mix.average_slices, k)
 
     def answer(self) -> Array:
         return np.clip(self.X, self.low, self.high)

@@ -19,11 +19,11 @@ ENDINGS = {
 
 
 @contextmanager
-def progress() -> Iterator[Show]:
+def progress(unit: str = "round") -> Iterator[Show]:
     """A bar on a terminal. Anywhere else, plain lines, ever further apart."""
     began = time.monotonic()
     with ExitStack() as stack:
-        show, wait = (_bar(stack), 0.3) if on_a_terminal() else (_lines(began), 2.0)
+        show, wait = (_bar(stack, unit), 0.3) if on_a_terminal() else (_lines(began, unit), 2.0)
         yield lambda *state: show(*state) if time.monotonic() - began > wait else None
 
 
@@ -48,7 +48,7 @@ def _launcher_has_a_terminal() -> bool:
     return False
 
 
-def _bar(stack: ExitStack) -> Show:
+def _bar(stack: ExitStack, unit: str) -> Show:
     bars: list[Any] = []
 
     def show(k: int, total: int | None, error: float | None) -> None:
@@ -60,26 +60,28 @@ def _bar(stack: ExitStack) -> Show:
             console = Console(stderr=True, force_terminal=True)
             bar = Progress(*columns, console=console, transient=True, auto_refresh=False)
             bars.extend([stack.enter_context(bar), bar.add_task("", total=total)])
-        bars[0].update(bars[1], completed=k, description=_status(k, total, error), refresh=True)
+        bars[0].update(
+            bars[1], completed=k, description=_status(unit, k, total, error), refresh=True
+        )
 
     return show
 
 
-def _lines(began: float) -> Show:
+def _lines(began: float, unit: str) -> Show:
     due = 0.0
 
     def show(k: int, total: int | None, error: float | None) -> None:
         nonlocal due
         if (seconds := time.monotonic() - began) >= due:
-            print(f"{seconds:.0f} s: {_status(k, total, error)}", file=sys.stderr, flush=True)
+            print(f"{seconds:.0f} s: {_status(unit, k, total, error)}", file=sys.stderr, flush=True)
             due = seconds + min(seconds, 600)
 
     return show
 
 
-def _status(k: int, total: int | None, error: float | None) -> str:
+def _status(unit: str, k: int, total: int | None, error: float | None) -> str:
     return (
-        f"round {k:,}"
+        f"{unit} {k:,}"
         + (f" of {total:,}" if total else "")
         + (f", error {error:.1e}" if error else "")
     )

@@ -52,9 +52,12 @@ class Parser(argparse.ArgumentParser):
         # Underscores, as in TOML and Python, are as good as hyphens.
         words = [re.sub(r"^--\w[\w-]*", lambda name: name[0].replace("_", "-"), w) for w in words]
         arguments, extra = self.parse_known_args(words)
-        if extra and hasattr(self, "several") and not self.several:
-            known = self._option_string_actions
-            own = own_constants(vars(arguments))
+        if extra and hasattr(self, "several"):
+            known, own = self._option_string_actions, {}
+            for kind in vars(arguments).keys() & {"algorithm", "codec"}:
+                chosen = getattr(arguments, kind)
+                for choice in chosen if self.several else [chosen]:
+                    own |= own_constants({kind: choice})
             self._add_group("", {name: own[name] for name in own if spelt(name) not in known})
             arguments, extra = self.parse_known_args(words)
         for word in extra:

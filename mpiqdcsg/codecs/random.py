@@ -46,7 +46,10 @@ class RandomQuantizer(Codec):
         )  # fmt: skip
 
     def decode(self, piece: Piece, k: int) -> None:
-        _restore(piece.codes[0], self.low, self.high, piece.bits, piece.values)
+        _restore(piece.codes[0], *self.grid(piece.bits), piece.values)
+
+    def grid(self, bits: int) -> tuple[float, float]:
+        return self.low, (self.high - self.low) / (2**bits - 1)
 
 
 @kernel
@@ -79,8 +82,7 @@ def _count(tally: Array, clipped: int, k: int) -> None:
 
 
 @kernel
-def _restore(codes: Array, low: float, high: float, bits: int, out: Array) -> None:
-    delta = (high - low) / ((1 << bits) - 1)
+def _restore(codes: Array, low: float, delta: float, out: Array) -> None:
     flat, values = codes.reshape(-1), out.reshape(-1)
     for j in range(len(flat)):
         values[j] = low + flat[j] * delta

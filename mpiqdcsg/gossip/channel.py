@@ -1,7 +1,7 @@
 """One round on one channel: encode, exchange, decode, mix, and count the bytes."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +9,12 @@ import numpy as np
 from mpiqdcsg.gossip import mixing
 from mpiqdcsg.gossip.route import Layout, Route
 from mpiqdcsg.gossip.streams import Streams
-from mpiqdcsg.interfaces import SLICE, Array, Codec, Network, Piece, slices
+from mpiqdcsg.interfaces import SLICE, Array, Codec, Network, Piece, slices, zeros
 from mpiqdcsg.transport import Links
 
 MOST_KEPT_ROUTES = 64
+SIDE_BYTES = 1024
+"""A route for only some senders is kept if its frames are no longer than this."""
 
 
 class Channel:
@@ -35,7 +37,7 @@ class Channel:
         self.k = -1
         self.route: Route
         self._bits, self._agents, self._network, self._links = bits, agents, network, links
-        self._routes: dict[tuple[int, int], Route] = {}
+        self._routes: dict[object, Route] = {}
         self._plan_from: float = 0
         self._sent = np.zeros(len(streams.outward), np.int64)
         self._uncounted = 0
@@ -58,6 +60,10 @@ class Channel:
         if self.observer:
             self.observer(self)
 
+    def arrived(self) -> bool:
+        """Move the exchange on without waiting. Returns whether `receive` would not wait either."""
+        return self.route.arrived()
+
     def receive(self) -> Array:
         route, codec = self.route, self.codec
         route.finish()
@@ -72,12 +78,21 @@ class Channel:
         return self._table
 
     def average(self) -> Array:
-        mixing.average(self.receive(), *self._terms, self._mixed)
+        if self._piecewise:
+            self.route.finish()
+            for piece in self.route.incoming:
+                self._average(piece, piece.first)
+        else:
+            mixing.average(self.receive(), None, 0.0, *self._terms, self._mixed, 0)
         return self._mixed
 
     def average_slices(self) -> Iterable[Array]:
-        if self._sliced and self.route.everyone:
-            return self._one_slice_at_a_time()
+        if self._short:
+            return (self.average(),)
+        if self._piecewise and self.codec.width == SLICE:
+            self.route.finish()
+            pieces = self.route.incoming
+            return (self._average(piece, 0)[:, : piece.values.shape[1]] for piece in pieces)
         return slices(self.average())
 
     def disagreement(self) -> Array:
@@ -113,19 +128,23 @@ class Channel:
         own = own[self._agents].astype(format.dtype, copy=False)
         self._terms = (self.neighbours.starts, self.neighbours.theirs, self.weights, own)
 
-        repeats = senders is None and (network.period or math.inf) <= MOST_KEPT_ROUTES
-        key = (bits, k % (network.period or 1))
-        if repeats and key in self._routes:
+        key = (bits, k % (network.period or 1), None if senders is None else senders.tobytes())
+        if network.period and key in self._routes:
             self.route = self._routes[key]
         else:
+            keep = bool(network.period) and len(self._routes) < MOST_KEPT_ROUTES
+            keep &= senders is None or self.layout.length <= SIDE_BYTES
             live = link != 0 if senders is None else (link != 0) & senders[network.sources]
-            self.route = Route(self.streams, self.layout, self._links, live, senders, repeats)
-            if repeats:
+            self.route = Route(self.streams, self.layout, self._links, live, senders, keep)
+            if keep:
                 self._routes[key] = self.route
         self._every_row = not self.streams.per_link and len(self.route.rows) == len(self._agents)
         self._whole = self._every_row and len(self.layout.pieces) == 1
+        self._piecewise = self.route.everyone and self.codec.estimate is None
+        self._grid = self.codec.grid(bits) if format.dtype == np.float64 else None
         changes = (since for since in self._bits if since > k)
-        self._plan_from = min(changes, default=math.inf) if repeats and network.period == 1 else 0
+        fixed = network.period == 1 and senders is None
+        self._plan_from = min(changes, default=math.inf) if fixed else 0
 
     def _part(self, X: Array, piece: Piece) -> Array:
         if len(X) == 1 == len(piece.slots):
@@ -133,28 +152,28 @@ class Channel:
         mixing.take(X, self.route.rows, piece.first, piece.values)
         return piece.values
 
-    def _one_slice_at_a_time(self) -> Iterator[Array]:
-        self.route.finish()
-        for piece in self.route.incoming:
-            for unpack in piece.transfers:
-                unpack()
+    def _average(self, piece: Piece, first: int) -> Array:
+        """Mix one piece while it is in the cache. A grid is decoded in the same pass."""
+        for unpack in piece.transfers:
+            unpack()
+        if self._grid:
+            mixing.average(piece.codes[0], *self._grid, *self._terms, self._mixed, first)
+        else:
             self.codec.decode(piece, self.k)
-            mixed = self._mixed[:, : piece.values.shape[1]]
-            mixing.average(piece.values, *self._terms, mixed)
-            yield mixed
+            mixing.average(piece.values, None, 0.0, *self._terms, self._mixed, first)
+        return self._mixed
 
     @cached_property
-    def _sliced(self) -> bool:
-        codec = self.codec
-        return len(slices(self._mixed)) > 1 and codec.width == SLICE and codec.estimate is None
+    def _short(self) -> bool:
+        return len(slices(self._mixed)) == 1
 
     @cached_property
     def _table(self) -> Array:
         format = self.codec.format
         if self.codec.estimate is not None:
             return self.codec.estimate
-        return np.zeros((format.slots, format.dim), format.dtype)
+        return zeros((format.slots, format.dim), format.dtype)
 
     @cached_property
     def _mixed(self) -> Array:
-        return np.zeros((len(self._agents), self.codec.format.dim), self.codec.format.dtype)
+        return zeros((len(self._agents), self.codec.format.dim), self.codec.format.dtype)

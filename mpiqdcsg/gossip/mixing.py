@@ -5,24 +5,33 @@ from mpiqdcsg.jit import kernel
 
 
 @kernel
-def average(Q: Array, starts: Array, theirs: Array, weights: Array, own: Array, out: Array) -> None:
+def _value(q: float, low: float | None, delta: float) -> float:
+    return q if low is None else low + q * delta
+
+
+@kernel
+def average(
+    Q: Array, low: float | None, delta: float,
+    starts: Array, theirs: Array, weights: Array, own: Array, out: Array, first: int,
+) -> None:  # fmt: skip
+    """A·Q, into `out` from column `first`. With `low`, Q holds codewords of a grid, not values."""
     for i in range(len(out)):
-        row, mine, weight = out[i], Q[i], own[i]
-        first, end = starts[i], starts[i + 1]
-        while first < end and weights[first] == 0:
-            first += 1
-        if first == end:
-            for j in range(len(row)):
-                row[j] = weight * mine[j]
-            continue
-        other, share = Q[theirs[first]], weights[first]
-        for j in range(len(row)):
-            row[j] = weight * mine[j] + share * other[j]
-        for link in range(first + 1, end):
+        row, mine, weight = out[i, first:], Q[i], own[i]
+        begun = False
+        for link in range(starts[i], starts[i + 1]):
             other, share = Q[theirs[link]], weights[link]
-            if share != 0:
-                for j in range(len(row)):
-                    row[j] += share * other[j]
+            if share != 0 and begun:
+                for j in range(Q.shape[1]):
+                    row[j] += share * _value(other[j], low, delta)
+            elif share != 0:  # the first neighbour shares a pass with the agent's own term
+                begun = True
+                for j in range(Q.shape[1]):
+                    row[j] = weight * _value(mine[j], low, delta) + share * _value(
+                        other[j], low, delta
+                    )
+        if not begun:
+            for j in range(Q.shape[1]):
+                row[j] = weight * _value(mine[j], low, delta)
 
 
 @kernel

@@ -8,7 +8,7 @@ import numpy as np
 from mpiqdcsg import wire
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.gossip.streams import Streams
-from mpiqdcsg.interfaces import Array, Codec, Field, Piece
+from mpiqdcsg.interfaces import Array, Codec, Field, Piece, zeros
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.transport import Links, Parcels
 
@@ -29,7 +29,7 @@ class Layout:
                 if not all(field.codewords > 0 and 1 <= field.bits <= 32 for field in fields):
                     raise InputError("a codec's field holds at least one codeword, of 1 to 32 bits")
                 codes = [wire.codewords(slots, field.codewords) for field in fields]
-                rooms[width] = np.zeros((slots, width), codec.format.dtype), fields, codes
+                rooms[width] = zeros((slots, width), codec.format.dtype), fields, codes
             values, fields, codes = rooms[width]
             self.pieces.append((first, values, placed := []))
             for field, room in zip(fields, codes, strict=True):
@@ -78,11 +78,13 @@ class Route:
         self.incoming = layout.cut(slots, streams.ids, self.frames.unpacker)
         self.start: list[Callable[[], object]] = [self.frames.seal] if self.frames.short else []
         self.finish: Callable[[], object] = tuple
+        self.arrived: Callable[[], bool] = lambda: True
         if links is not None:
             arrivals = streams.remote_peers[speaking[streams.owned :]]
             into = self._parcels(self.frames.incoming, arrivals, len(streams.source_ranks))
-            start, self.finish = links.exchange(self._outbox(streams, live), into, repeated)
-            self.start.append(start)
+            exchange = links.exchange(self._outbox(streams, live), into, repeated)
+            self.start.append(exchange.start)
+            self.finish, self.arrived = exchange.finish, lambda: exchange.arrived()
 
     def _outbox(self, streams: Streams, live: Array) -> Parcels:
         wanted = np.zeros(len(streams.copy_slots), bool)

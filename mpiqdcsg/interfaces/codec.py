@@ -99,6 +99,10 @@ class Codec(ABC):
     def decode(self, piece: Piece, k: int) -> None:
         """Write `piece.values` from `piece.codes`, or advance `estimate`."""
 
+    def grid(self, bits: int) -> tuple[float, float] | None:
+        """ℓ and Δ, if all that `decode` does is turn each codeword m into ℓ + mΔ."""
+        return None
+
     def error(self, bits: int) -> float:
         """ω, as in `traits`: a bound, or a cautious typical value. It sets default constants."""
         return 0.0

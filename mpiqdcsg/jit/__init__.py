@@ -5,29 +5,51 @@ loops over arrays that its caller made. It may call other kernels.
 """
 
 import functools
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar, cast
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+
+_spent = 0.0
+_since: list[float] = []
+
+
+def busy_seconds() -> float:
+    """The time spent so far on loading and compiling kernels, which is no part of any round."""
+    return _spent + sum(time.perf_counter() - began for began in _since[:1])
+
+
+@contextmanager
+def busy() -> Iterator[None]:
+    global _spent
+    _since.append(time.perf_counter())
+    try:
+        yield
+    finally:
+        began = _since.pop()
+        _spent += 0 if _since else time.perf_counter() - began
 
 
 class Kernel(functools.partial[Any]):
     """Stands in for a compiled function. Being a partial, it adds no Python frame to a call."""
 
     function: Callable[..., Any]
-    is_intrinsic: bool
+    builder: str
 
-    def __new__(cls, function: Callable[..., Any], is_intrinsic: bool = False) -> "Kernel":
+    def __new__(cls, function: Callable[..., Any], builder: str) -> "Kernel":
         self = super().__new__(cls, lambda *arguments: self.compiled(*arguments))
-        self.function, self.is_intrinsic = function, is_intrinsic
+        self.function, self.builder = function, builder
         return self
 
     @functools.cached_property
     def compiled(self) -> Any:
-        from mpiqdcsg.jit import compiler
+        with busy():
+            from mpiqdcsg.jit import compiler
 
-        build = compiler.intrinsic if self.is_intrinsic else compiler.dispatcher
-        compiled = build(self.function)
+            compiled = getattr(compiler, self.builder)(self.function)
         self.__setstate__((compiled, (), None, self.__dict__))  # type: ignore[attr-defined]
         return compiled
 
@@ -41,9 +63,14 @@ class Kernel(functools.partial[Any]):
 
 def kernel(function: Function) -> Function:
     """Compile `function` when it is first called. Pass its arguments by position."""
-    return cast(Function, Kernel(function))
+    return cast(Function, Kernel(function, "dispatcher"))
+
+
+def inlined(function: Function) -> Function:
+    """A kernel too long for the compiler to inline by itself, in a loop that should vectorise."""
+    return cast(Function, Kernel(function, "inlined"))
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     """`numba.extending.intrinsic`, put off until a kernel that calls it is compiled."""
-    return Kernel(function, is_intrinsic=True)
+    return Kernel(function, "intrinsic")

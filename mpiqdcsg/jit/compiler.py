@@ -17,9 +17,9 @@ from numba.core.caching import FunctionCache
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.extending import intrinsic
 
-from mpiqdcsg.jit import Kernel
+from mpiqdcsg.jit import Kernel, busy
 
-__all__ = ["dispatcher", "intrinsic", "type_of"]
+__all__ = ["dispatcher", "inlined", "intrinsic", "type_of"]
 
 # Without numba's runtime there is no reference counting in loops, and none of it to start up.
 OPTIONS = {"nopython": True, "_nrt": False, "error_model": "numpy", "no_cfunc_wrapper": True}
@@ -50,15 +50,19 @@ class Dispatcher(CPUDispatcher):
     def compile(self, signature: Any) -> Any:
         _compiling.append(ExitStack())
         try:
-            return super().compile(signature)
+            with busy():
+                return super().compile(signature)
         finally:
             _compiling.pop().close()
 
 
-def dispatcher(function: Callable[..., Any]) -> Dispatcher:
-    compiled = Dispatcher(function, targetoptions=dict(OPTIONS))
+def dispatcher(function: Callable[..., Any], **options: bool) -> Dispatcher:
+    compiled = Dispatcher(function, targetoptions=OPTIONS | options)
     compiled._cache = Cache(function)
     return compiled
+
+
+inlined = functools.partial(dispatcher, forceinline=True)
 
 
 def type_of(compiled: Any) -> Any:
