@@ -17,24 +17,52 @@ def norms(rows: Array) -> Array:
 
 
 def largest_curvature(variables: Variables, U: Array, agents: Array, seed: int) -> Array:
-    """Lᵢ at U, by power iteration. For sampled gradients, the mean of several samples' Lᵢ."""
+    """Lᵢ around U. For sampled gradients, the mean of several samples' Lᵢ."""
     key = rng.key(seed, "curvature")
-    first = np.array([rng.generator(key, agent).normal(size=U.shape[1]) for agent in agents])
-    samples, turns = (SAMPLES, 3) if variables.problem.sampled else (1, 10)
-    total, guess = np.zeros(len(U)), np.ones(len(U))
+    random = np.array([rng.generator(key, agent).normal(size=U.shape[1]) for agent in agents])
+    samples, turns = (SAMPLES, 4) if variables.problem.sampled else (1, 10)
+    total = np.zeros(len(U))
     for k in range(samples):
-        G, direction = variables.gradient(U, k).copy(), first / norms(first)[:, None]
+        probe = _Probe(variables, U, k)
+        total += probe.downhill(probe.steepest(random / norms(random)[:, None], turns))
+    return total / samples
+
+
+class _Probe:
+    """Differences of round k's gradient, from U."""
+
+    def __init__(self, variables: Variables, U: Array, k: int) -> None:
+        self.variables, self.U, self.k = variables, U, k
+        self.G = variables.gradient(U, k).copy()
+        self.slope = norms(self.G)
+
+    def steepest(self, direction: Array, turns: int) -> Array:
+        """The Hessian's largest eigenvalue, by power iteration."""
+        guess = np.maximum(self.slope, 1.0)
         for _ in range(turns):
-            distance = 1e-6 * (norms(U) + norms(G) / guess)
+            distance = 1e-6 * (norms(self.U) + self.slope / guess)
             distance[distance == 0] = 1e-6
-            change = variables.gradient(U + distance[:, None] * direction, k) - G
+            change = self._change(distance[:, None] * direction)
             size = norms(change)
             felt = size > 0
             direction[felt] = change[felt] / size[felt, None]
             # Where rounding or a flat stretch hid the change, look further next time.
-            guess = np.where(felt, size / distance, np.maximum(guess / 1e3, 1e-30))
-        total += size / distance
-    return total / samples
+            guess = np.where(felt, size / distance, guess / 1e3)
+        return size / distance
+
+    def downhill(self, L: Array) -> Array:
+        """L, raised to hold over a whole gradient step. It feels its way, lest it hit a wall."""
+        moving = (L > 0) & (self.slope > 1e-6 * L * norms(self.U))
+        steps = np.where(moving, 4.0**-11 / np.where(moving, L, 1), 0)
+        for _ in range(12):
+            steps[moving] = step = np.minimum(4 * steps[moving], 2 / L[moving])
+            size = norms(self._change(-steps[:, None] * self.G))[moving]
+            # Beyond a wall, the secant only says that the step was too long.
+            L[moving] = np.maximum(L[moving], np.minimum(size / self.slope[moving], 3) / step)
+        return L
+
+    def _change(self, moves: Array) -> Array:
+        return self.variables.gradient(self.U + moves, self.k) - self.G
 
 
 class Secants:

@@ -6,6 +6,9 @@ With column means aⱼ and variances σⱼ², the loss's curvature κ, and g = �
     intercept = u₀/√(κ + λ) − g Σⱼ aⱼ·weightⱼ
 
 In u, the Hessian's bound has a unit diagonal, and the intercept is free of the weights.
+
+Softmax ignores a shift common to all classes, and an L2 penalty makes that shift 0. P leaves it out,
+because on a wide column it would be the slowest direction by far.
 """
 
 import math
@@ -45,6 +48,7 @@ class Preconditioned(Variables):
         p = 1 / np.sqrt(np.where(diagonal > 0, diagonal, kappa * (1 + means**2)))
         self.p, self.centres = np.append(p, 1 / math.sqrt(kappa + l2)), g * means
         self.units = np.tile(self.p, columns.outputs)
+        self.shiftless = columns.outputs > 1 and problem.l1 is None
         self.X, self.G = np.empty_like(like), np.empty_like(like)
 
     def gradient(self, U: Array, k: int) -> Array:
@@ -53,6 +57,8 @@ class Preconditioned(Variables):
 
     def to_problem(self, U: Array) -> Array:
         _forward(U, self.p, self.centres, self.X)
+        if self.shiftless:
+            _remove_shift(self.X, len(self.p))
         return self.X
 
     def from_problem(self, X: Array) -> Array:
@@ -73,6 +79,18 @@ def _forward(U: Array, p: Array, centres: Array, X: Array) -> None:
                 x[j] = weight = p[j] * u[j]
                 intercept -= centres[j] * weight
             x[last] = intercept
+
+
+@kernel
+def _remove_shift(X: Array, run: int) -> None:
+    outputs = X.shape[1] // run
+    for i in range(len(X)):
+        for j in range(run):
+            total = 0.0
+            for output in range(outputs):
+                total += X[i, output * run + j]
+            for output in range(outputs):
+                X[i, output * run + j] -= total / outputs
 
 
 @kernel
