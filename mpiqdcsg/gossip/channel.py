@@ -9,7 +9,7 @@ import numpy as np
 from mpiqdcsg.gossip import mixing
 from mpiqdcsg.gossip.route import Layout, Route
 from mpiqdcsg.gossip.streams import Streams
-from mpiqdcsg.interfaces import SLICE, Array, Codec, Network, Piece, slices, zeros
+from mpiqdcsg.interfaces import SLICE, Array, Codec, Network, Piece, slices
 from mpiqdcsg.transport import Links
 
 MOST_KEPT_ROUTES = 64
@@ -172,8 +172,8 @@ class Channel:
         format = self.codec.format
         if self.codec.estimate is not None:
             return self.codec.estimate
-        return zeros((format.slots, format.dim), format.dtype)
+        return np.zeros((format.slots, format.dim), format.dtype)
 
     @cached_property
     def _mixed(self) -> Array:
-        return zeros((len(self._agents), self.codec.format.dim), self.codec.format.dtype)
+        return np.zeros((len(self._agents), self.codec.format.dim), self.codec.format.dtype)

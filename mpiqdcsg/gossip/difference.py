@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mpiqdcsg.interfaces import Array, Codec, Field, Piece, zeros
+from mpiqdcsg.interfaces import Array, Codec, Field, Piece
 from mpiqdcsg.jit import kernel
 
 
@@ -17,7 +17,7 @@ class Difference(Codec):
         super().__init__(inner.format)
         self.inner, self.gain, self.memory = inner, gain, memory
         self.width = inner.width  # type: ignore[misc]
-        self.H = zeros((self.format.slots, self.format.dim), self.format.dtype)
+        self.H = np.zeros((self.format.slots, self.format.dim), self.format.dtype)
         self.estimate: Array = self.H if memory == 1 else np.zeros_like(self.H)
         self.state = {**inner.state, "H": self.H}
 

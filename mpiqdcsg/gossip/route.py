@@ -8,7 +8,7 @@ import numpy as np
 from mpiqdcsg import wire
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.gossip.streams import Streams
-from mpiqdcsg.interfaces import Array, Codec, Field, Piece, zeros
+from mpiqdcsg.interfaces import Array, Codec, Field, Piece
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.transport import Links, Parcels
 
@@ -29,7 +29,7 @@ class Layout:
                 if not all(field.codewords > 0 and 1 <= field.bits <= 32 for field in fields):
                     raise InputError("a codec's field holds at least one codeword, of 1 to 32 bits")
                 codes = [wire.codewords(slots, field.codewords) for field in fields]
-                rooms[width] = zeros((slots, width), codec.format.dtype), fields, codes
+                rooms[width] = np.zeros((slots, width), codec.format.dtype), fields, codes
             values, fields, codes = rooms[width]
             self.pieces.append((first, values, placed := []))
             for field, room in zip(fields, codes, strict=True):

@@ -1,7 +1,7 @@
 """What the floors share. Rooms that may not import one another meet here."""
 
 from mpiqdcsg.interfaces.algorithm import Algorithm, Setup
-from mpiqdcsg.interfaces.arrays import SLICE, Array, Rows, State, slices, zeros
+from mpiqdcsg.interfaces.arrays import SLICE, Array, Rows, State, slices
 from mpiqdcsg.interfaces.channel import Channel, Neighbours
 from mpiqdcsg.interfaces.codec import Codec, Field, Format, Piece
 from mpiqdcsg.interfaces.network import Network, Weights
@@ -30,5 +30,4 @@ __all__ = [
     "Team",
     "Weights",
     "slices",
-    "zeros",
 ]

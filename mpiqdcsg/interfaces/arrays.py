@@ -2,7 +2,6 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -24,13 +23,6 @@ class Rows(NamedTuple):
     values: Array
     owned: int
     """How many of the first rows belong to this rank. The rest are copies of its neighbours'."""
-
-
-def zeros(shape: tuple[int, int], dtype: Any = np.float64, spare: int = 0) -> Array:
-    """Zeros that start on a cache line, where vector loads are fastest, with `spare` bytes after."""
-    size = shape[0] * shape[1] * np.dtype(dtype).itemsize
-    room = np.zeros(size + spare + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
 
 
 def slices(X: Array) -> list[Array]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.interfaces import SLICE, Array, Block, Problem, slices, zeros
+from mpiqdcsg.interfaces import SLICE, Array, Block, Problem, slices
 from mpiqdcsg.jit import kernel
 
 
@@ -21,7 +21,7 @@ class Paper(Problem):
         self.agents, self.dim, self.batch = block.agents, dim, batch
         self.sampled = batch > 0
         self.key = rng.key(seed, "observations")
-        self.G = zeros((len(self.agents), dim))
+        self.G = np.zeros((len(self.agents), dim))
         self.whole = len(slices(self.G)) == 1
         # The mean of B observations is distributed as one with 1/B of the variance.
         self.noise = 1 / math.sqrt(batch) if batch else 0.0

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 from bitarray import bitarray
 
-from mpiqdcsg.interfaces import Array, zeros
+from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.wire.lanes import SLACK, pack_groups, unpack_groups
 
@@ -16,7 +16,7 @@ SHORT_BITS = 512
 
 def codewords(rows: int, count: int) -> Array:
     """Room for a field's codewords, with the slack that packing and unpacking run into."""
-    return zeros((rows, count), np.uint32, spare=SLACK)
+    return np.zeros(rows * count + SLACK // 4, np.uint32)[: rows * count].reshape(rows, count)
 
 
 class Frames:
