@@ -6,8 +6,8 @@ codewords alone, so no real number is sent and no range is needed.
 Frame: a codeword of b bits for each coordinate. With r = y − ŷ and n = 2ᵇ⁻¹, that is a sign bit (1
 for negative) and the level t = min(⌊n|r|/s⌋, n − 1). It moves ŷ by ±(t + ½)s/n.
 
-ŷ is behind if t = n − 1 and the sign has not changed. Then s grows, and otherwise it shrinks, unless
-t is high. It does either faster if the sign before was steady: that is, a repeat.
+ŷ is behind if t = n − 1 and the sign has not changed. Then s grows, and otherwise it shrinks,
+unless t is high. It does either faster if the sign before was steady: that is, a repeat.
 """
 
 import math

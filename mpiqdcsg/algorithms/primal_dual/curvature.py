@@ -10,6 +10,7 @@ from mpiqdcsg.interfaces import Array, State
 from mpiqdcsg.jit import kernel
 
 SAMPLES = 16
+WALL = 2.0
 
 
 def norms(rows: Array) -> Array:
@@ -78,7 +79,10 @@ class Secants:
         self.state: State = {name: getattr(self, name) for name in names}
 
     def observe(self, V: Array, G: Array, k: int) -> None:
-        """Raise Lᵢ to ‖Δ∇fᵢ‖/‖Δv‖ over the last step, if that is larger."""
+        """Raise Lᵢ to ‖Δ∇fᵢ‖/‖Δv‖ over the last step, if that is larger.
+
+        If it is far larger, the step ran into a wall. V and G are then put back as they were.
+        """
         _observe(V, G, self.last_V, self.last_G, k > 0, self.recent, self.L)
 
     def mark(self) -> None:
@@ -108,7 +112,13 @@ def _observe(
             change += (g - last_G[i, j]) ** 2
             size += v * v
             slope += g * g
-            last_V[i, j], last_G[i, j] = v, g
         if valid and move > 1e-24 * size and change > 1e-22 * slope:  # else it is only rounding
-            recent[i] = max(recent[i], math.sqrt(change / move))
-            L[i] = max(L[i], recent[i])
+            secant, limit = math.sqrt(change / move), WALL * L[i]
+            if secant > limit > 0:
+                recent[i] = L[i] = limit
+                for j in range(V.shape[1]):
+                    V[i, j], G[i, j] = last_V[i, j], last_G[i, j]
+                continue
+            recent[i], L[i] = max(recent[i], secant), max(L[i], secant)
+        for j in range(V.shape[1]):
+            last_V[i, j], last_G[i, j] = V[i, j], G[i, j]

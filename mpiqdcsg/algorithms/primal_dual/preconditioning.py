@@ -7,8 +7,8 @@ With column means aⱼ and variances σⱼ², the loss's curvature κ, and g = �
 
 In u, the Hessian's bound has a unit diagonal, and the intercept is free of the weights.
 
-Softmax ignores a shift common to all classes, and an L2 penalty makes that shift 0. P leaves it out,
-because on a wide column it would be the slowest direction by far.
+Softmax ignores a shift common to all classes, and an L2 penalty makes that shift 0. P leaves it
+out, because on a wide column it would be the slowest direction by far.
 """
 
 import math
