@@ -25,7 +25,7 @@ def main(arguments: dict[str, Any], team: "Team") -> int:
 
     out, size = Path(arguments["out"]).expanduser(), QUICK if arguments["quick"] else WHOLE
     jobs = team.attempt(lambda: arguments["jobs"] and read("jobs", OWN["jobs"], arguments["jobs"]))
-    with progress() as show:
+    with progress("run") as show:
         findings = reproduce(team, out, size, jobs, lambda done, total: show(done, total, None))
     if team.rank == 0:
         for finding in findings:

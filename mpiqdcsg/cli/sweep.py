@@ -26,7 +26,7 @@ def main(arguments: dict[str, Any], team: "Team") -> int:
 
     config = arguments.pop("config")
     grid = team.share(lambda: read_grid(config, arguments))
-    with progress() as show:
+    with progress("run") as show:
         swept = sweep(team, grid, lambda done, total: show(done, total, None))
     runs, table = swept.standings, grid.folder / TABLE
     tally = Counter("finished" if run.status in GOOD else run.status for run in runs)

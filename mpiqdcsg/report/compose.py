@@ -20,7 +20,7 @@ COLUMNS = {
     "iterations": ("rounds", ",.0f"),
     "bits_per_link": ("bits per link", ",.0f"),
     "seconds": ("seconds", ".3g"),
-    "error": ("relative error", ".2g"),
+    "error": ("stop test", ".2g"),
     "consensus_error": ("‖Y‖²", ".2g"),
     "optimality_error": ("‖x̄ − x*‖²", ".2g"),
     "objective": ("objective", ".6g"),
@@ -63,7 +63,7 @@ def report(folders: Sequence[Path], out: Path) -> Path:
 def _comparison(page: Page, groups: Sequence[Group], total: int) -> None:
     summaries = [run.summary for group in groups for run in group.runs]
     columns = COLUMNS | {name: (name.replace("_", " "), ".4g") for name in scores(summaries)}
-    if not all(summary.get("exact", True) for summary in summaries):
+    if not any(summary.get("exact") for summary in summaries):
         columns["slope"] = ("slope", ".2f")
     rows, remarks = [], {}
     for group in groups:
@@ -79,8 +79,10 @@ def _comparison(page: Page, groups: Sequence[Group], total: int) -> None:
     page.table(["run", "ending", *(heading for heading, _ in columns.values())], rows)
     if total > len(groups):
         page.paragraph(f"These are the best {len(groups)} of {total:,} choices of settings.")
-    if any(len(group.runs) > 1 for group in groups):
-        page.paragraph("Figures are medians over the seeds.")
+    page.paragraph(
+        "The stop test is the relative error that --tolerance is held against."
+        + " Figures are medians over the seeds." * any(len(group.runs) > 1 for group in groups)
+    )
     notes = dict.fromkeys(note for summary in summaries for note in summary.get("notes", []))
     page.items([*remarks.values(), *list(notes)[:MOST_ROWS]])
 

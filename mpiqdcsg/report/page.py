@@ -16,14 +16,14 @@ PAGE = "report.html"
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 CSS = """
 body { font: 16px/1.5 system-ui, sans-serif; color: #1a1a1a; background: white;
-       max-width: 62rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
+       max-width: 68rem; margin: 2rem auto; padding: 0 1rem; overflow-wrap: break-word }
 h1 { font-size: 1.7rem } h2 { font-size: 1.25rem; margin-top: 2.2rem; break-after: avoid }
 figure { margin: 1.5rem 0; break-inside: avoid } img { max-width: 100% }
 figcaption, dt { color: #555; font-size: .9rem } dd { margin: 0 0 .7rem }
 .table { overflow-x: auto } table { border-collapse: collapse; font-size: .88rem; width: 100% }
 th, td { text-align: left; vertical-align: top; padding: .3rem .55rem;
          border-bottom: 1px solid #ddd; font-variant-numeric: tabular-nums }
-th { border-bottom: 2px solid #1a1a1a; vertical-align: bottom }
+th { border-bottom: 2px solid #1a1a1a; vertical-align: bottom } .short { white-space: nowrap }
 pre { background: #f4f4f4; padding: .5rem .7rem; margin: 0; white-space: pre-wrap;
       font-size: .85rem }
 """
@@ -52,7 +52,7 @@ class Page:
         kept = [n for n in range(len(headings)) if any(row[n] for row in rows)]
         self.parts.append('<div class="table"><table>')
         for kind, row in [("th", headings), *(("td", row) for row in rows)]:
-            self.parts.append(f"<tr>{''.join(_tag(kind, row[n]) for n in kept)}</tr>")
+            self.parts.append(f"<tr>{''.join(_cell(kind, row[n]) for n in kept)}</tr>")
         self.parts.append("</table></div>")
 
     def commands(self, labelled: Iterable[tuple[str, str]]) -> None:
@@ -93,6 +93,12 @@ class Page:
 
     def _unwritable(self, error: OSError) -> InputError:
         return InputError(f"cannot write to {self.folder}: {error.strerror}. Give another --out.")
+
+
+def _cell(name: str, text: str) -> str:
+    """A browser would break 1e-06 at its minus sign."""
+    short = ' class="short"' * (len(text) <= 12)
+    return f"<{name}{short}>{escape(text)}</{name}>"
 
 
 def _tag(name: str, text: str) -> str:

@@ -22,7 +22,7 @@ NUMBERS = "numbers.json"
 ASSUMED = (
     "The paper gives no start and no range. Unless a caption says otherwise, x₀ is 0. The range is "
     "[0, 2], but for the derived constants of Figure 1 and of the last figure, which derive it "
-    f"too. Figure 2 starts from {START}, which gives curves of the paper's shape.",
+    f"too. Figure 2 starts from {START}, since from 0 its threshold is out of reach.",
     "Its graph is random, and no more is said. Each seed draws a connected Erdős–Rényi graph of "
     "25 agents with mean degree 2 ln N, and Metropolis weights.",
     "Its agents make “100 noisy observations”, but its objective is an expectation. Stored "
@@ -68,6 +68,8 @@ def _write(
             "fitted to the log of the mean error against log k, over the last nine tenths of a "
             f"run, and agrees with a claim if it is within {LEEWAY} of it."
         )
+        if size != WHOLE:
+            page.paragraph("This is the quick size, whose slopes and verdicts are rough.")
         page.heading("Where it agrees with the paper, and where it does not")
         page.table(["the paper", "measured", "verdict"], findings)
         page.heading("What had to be assumed")
