@@ -30,15 +30,8 @@ def awkward_vectors(draw):
 
 
 @given(awkward_vectors(), st.integers(1, 8))
-def test_the_error_is_smaller_than_the_vector(x, bits):
-    error = coded(x, bits).astype(float) - x
-    assert np.linalg.norm(error) < np.linalg.norm(x.astype(float))
-
-
-@given(awkward_vectors(), st.integers(1, 8))
-def test_prompt_frames_shrink_the_largest_error(x, bits):
-    assert np.abs(coded(x, bits, prompt=True) - x).max() <= 0.995 * np.abs(x).max()
-    assert np.abs(coded(x, bits, prompt=True)).max() >= 0.33 * np.abs(x).max()
+def test_the_largest_error_contracts(x, bits):
+    assert np.abs(coded(x, bits) - x).max() < (1 if bits == 1 else 0.51) * np.abs(x).max()
 
 
 @pytest.mark.parametrize(("bits", "best"), [(1, 0.3634), (2, 0.1188), (3, 0.03744), (4, 0.01154)])
@@ -71,4 +64,4 @@ def test_gossip_reaches_the_mean(bits):
     gossip = mpiqdcsg.Gossip(graph="ring", agents=5, dim=17000, codec="bucket", bits=bits)
     for _ in range(200):
         x = gossip.mix(x)
-    assert np.abs(x - start.mean(axis=0)).max() < 1e-6
+    assert np.abs(x - start.mean(axis=0)).max() < 1e-12

@@ -4,15 +4,13 @@ Frame, for each piece of 16,384 coordinates: a bfloat16 scale s for each bucket;
 b bits for each coordinate. That is a sign bit (1 for negative) and a level t from 0 to 2ᵇ⁻¹ − 1,
 and stands for ±(2t + 1)s.
 
-Once the codewords are chosen, s is fitted to them by least squares. So C(x) is a projection of x,
-and its error is less than ‖x‖ however heavy the tails are.
+Once the codewords are chosen, s is fitted to them by least squares, and then raised until the
+bucket's largest value is at least half sent (a third, at 1 bit). Least squares alone would hardly
+move the estimate of a lone large value, and mixing then rings for hundreds of rounds. So it is the
+largest error that contracts: on a sparse bucket, the sum of squares may grow.
 
-A channel that codes differences from an estimate may be opened with two more constants:
-
-    edges   coordinates that start a new bucket, such as each layer's first. Pieces of one width
-            then all have as many scales as the most divided of them needs. Spare ones are 0.
-    prompt  raise s until the bucket's largest value is at least half sent (a third, at 1 bit).
-            The error may then exceed ‖x‖, but no coordinate's estimate falls far behind.
+A channel may be opened with `edges`: coordinates that start a new bucket, such as each layer's
+first. Pieces of one width then all have as many scales as the most divided needs; spares are 0.
 """
 
 from collections.abc import Sequence
@@ -54,26 +52,25 @@ class Bucket(Codec):
         return 0.5**bits
 
     def encode(self, values: Array, piece: Piece, k: int) -> None:
-        least = min(1 / 2, piece.bits / 3) if self.format.constants.get("prompt") else 0.0
-        _quantize(values, self.cuts[piece.first], piece.bits, least, *piece.codes)
+        _quantize(values, self.cuts[piece.first], piece.bits, *piece.codes)
 
     def decode(self, piece: Piece, k: int) -> None:
-        _restore(*piece.codes, self.cuts[piece.first], piece.bits, piece.values)
+        _restore(piece.codes[0], piece.codes[1], self.cuts[piece.first], piece.bits, piece.values)
 
 
 @kernel
-def _quantize(X: Array, cuts: Array, bits: int, least: float, scales: Array, codes: Array) -> None:
+def _quantize(X: Array, cuts: Array, bits: int, scales: Array, codes: Array) -> None:
     for i in range(len(X)):
         for bucket in range(len(cuts) - 1):
             x, out = X[i, cuts[bucket] : cuts[bucket + 1]], codes[i, cuts[bucket] :]
-            word = np.float32(_fit(x, bits, least, out)).view(np.uint32)
+            word = np.float32(_fit(x, bits, out)).view(np.uint32)
             scales[i, bucket] = (word + 0x8000) >> 16
         for spare in range(len(cuts) - 1, scales.shape[1]):
             scales[i, spare] = 0
 
 
 @kernel
-def _fit(x: Array, bits: int, least: float, codes: Array) -> float:
+def _fit(x: Array, bits: int, codes: Array) -> float:
     """Write one bucket's codewords, and return their scale."""
     # Magnitudes order as their bits do, and a maximum of integers can be vectorised.
     word = np.int32(0)
@@ -89,7 +86,7 @@ def _fit(x: Array, bits: int, least: float, codes: Array) -> float:
         total, squares = np.int32(total + whole), np.int32(squares + whole * whole)
 
     levels = 1 << (bits - 1)
-    coarse = np.float32(levels / min(FINE, REACH * bits * squares / total))
+    coarse = np.float32(levels / min(FINE, float(REACH * bits * squares / total)))
     last, sign = np.float32(levels - 1), np.int32(levels)
     along, length = np.int32(0), np.int32(0)
     for j in range(len(x)):
@@ -99,9 +96,8 @@ def _fit(x: Array, bits: int, least: float, codes: Array) -> float:
         odd = np.int32(2 * level + 1)
         along = np.int32(along + odd * np.int32(size + np.float32(0.5)))
         length = np.int32(length + odd * odd)
-    return (
-        max(along / length / fine, least * top / (2 * levels - 1))
-    )
+    least = min(1 / 2, bits / 3) * float(top) / (2 * levels - 1)
+    return max(float(along / length / fine), least)
 
 
 @kernel
