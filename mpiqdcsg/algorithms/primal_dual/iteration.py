@@ -114,7 +114,7 @@ def _pull(
     D: Array,
 ) -> None:
     for i in range(len(Y)):
-        y, x, dual = Y[i], X[i], D[i]
+        y, x, dual, lightness = Y[i], X[i], D[i], 1 / m[i]
         for j in range(len(y)):
             x[j] = y[j]
         for link in range(starts[i], starts[i + 1]):
@@ -122,10 +122,11 @@ def _pull(
                 continue
             own, other = estimates[mine[link]], estimates[theirs[link]]
             pull = PULL * w[link] * min(c[mine[link]], c[theirs[link]])
-            stiffness, damping = pull * gain, pull / m[i]
+            stiffness, damping = pull * gain, pull * lightness
             anchor = own if keep_mean else y
             for j in range(len(y)):
                 dual[j] += stiffness * (own[j] - other[j])
+            for j in range(len(y)):  # in one loop, short vectors took half as long again
                 x[j] -= damping * (anchor[j] - other[j])
 
 
