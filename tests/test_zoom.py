@@ -34,7 +34,7 @@ class Plain:
             behind = t == n - 1 and self.sign[j] in (None, sign)
             self.searching[j] &= behind
             if behind:
-                self.scale[j] *= 3 if self.searching[j] else 1.42 if self.steady[j] else 1.14
+                self.scale[j] *= 2 if self.searching[j] else 1.42 if self.steady[j] else 1.14
             else:
                 self.scale[j] *= max(0.68 if self.steady[j] else 0.86, math.sqrt(2 * t / n))
             self.steady[j], self.sign[j] = self.searching[j] or self.sign[j] == sign, sign

@@ -21,7 +21,7 @@ from mpiqdcsg.jit import kernel
 FIRST_SCALE = 2.0**-20
 """Unless the channel is opened with a `scale`."""
 LEAST_SCALE = 1e-150
-SEARCHING = 3.0
+SEARCHING = 2.0
 """The factor on s until ŷ first catches up with y."""
 
 

@@ -13,6 +13,8 @@ PERIOD = 16
 BLOW_UP = 30.0
 FADE = 3.0
 """How fast old peaks are forgotten. A longer step rightly moves the agents faster."""
+RECOVERY = 1.2
+"""A false alarm must not slow the whole run, so c creeps back."""
 LEAST = 1 / 64
 
 
@@ -34,6 +36,7 @@ class BackOff:
         if k > 0 and k // (k & -k) in (1, 3):
             np.minimum(FADE * self.lowest, self.peak, out=self.lowest)
             self.peak[:] = 0
+            np.minimum(RECOVERY * self.nerve, 1, out=self.nerve)
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""What an agent learns about its own curvature, from gradients alone. None of it is sent."""
+"""What an agent learns about its own curvature, from gradients alone."""
 
 import math
 
@@ -17,66 +17,61 @@ def norms(rows: Array) -> Array:
     return np.sqrt(np.square(rows).sum(axis=1))
 
 
-def largest_curvature(variables: Variables, U: Array, agents: Array, seed: int) -> Array:
-    """Lᵢ around U. For sampled gradients, the mean of several samples' Lᵢ."""
-    key = rng.key(seed, "curvature")
-    random = np.array([rng.generator(key, agent).normal(size=U.shape[1]) for agent in agents])
-    samples, turns = (SAMPLES, 4) if variables.problem.sampled else (1, 10)
-    total = np.zeros(len(U))
-    for k in range(samples):
-        probe = _Probe(variables, U, k)
-        total += probe.downhill(probe.steepest(random / norms(random)[:, None], turns))
-    return total / samples
+class Probe:
+    """Measures Lᵢ at a point, with extra gradients close to it."""
 
+    def __init__(self, variables: Variables, agents: Array, seed: int) -> None:
+        self.variables, key, dim = variables, rng.key(seed, "curvature"), variables.problem.dim
+        random = np.array([rng.generator(key, agent).normal(size=dim) for agent in agents])
+        self.direction = random / norms(random)[:, None]
+        """Each agent's steepest, so far as it is known."""
 
-class _Probe:
-    """Differences of round k's gradient, from U."""
+    def survey(self, U: Array) -> Array:
+        """Lᵢ around U, with nothing known. For sampled gradients, the mean of several samples'."""
+        samples, turns = (SAMPLES, 4) if self.variables.problem.sampled else (1, 10)
+        total, random = np.zeros(len(U)), self.direction
+        for k in range(samples):
+            G, self.direction = self.variables.gradient(U, k).copy(), random.copy()
+            guess = np.maximum(norms(G), 1.0)
+            for _ in range(turns):
+                L = self.turn(U, G, guess, k)
+                # Where rounding or a flat stretch hid the change, look further next time.
+                guess = np.where(L > 0, L, guess / 1e3)
+            total += self._downhill(U, G, L, k)
+        return total / samples
 
-    def __init__(self, variables: Variables, U: Array, k: int) -> None:
-        self.variables, self.U, self.k = variables, U, k
-        self.G = variables.gradient(U, k).copy()
-        self.slope = norms(self.G)
+    def turn(self, U: Array, G: Array, guess: Array, k: int) -> Array:
+        """A step of power iteration at U, where the gradients are G and Lᵢ is about `guess`."""
+        distance = 1e-6 * (norms(U) + norms(G) / guess)
+        distance[distance == 0] = 1e-6
+        change = self.variables.gradient(U + distance[:, None] * self.direction, k) - G
+        size = norms(change)[:, None]
+        np.divide(change, size, out=self.direction, where=size > 0)
+        return size[:, 0] / distance
 
-    def steepest(self, direction: Array, turns: int) -> Array:
-        """The Hessian's largest eigenvalue, by power iteration."""
-        guess = np.maximum(self.slope, 1.0)
-        for _ in range(turns):
-            distance = 1e-6 * (norms(self.U) + self.slope / guess)
-            distance[distance == 0] = 1e-6
-            change = self._change(distance[:, None] * direction)
-            size = norms(change)
-            felt = size > 0
-            direction[felt] = change[felt] / size[felt, None]
-            # Where rounding or a flat stretch hid the change, look further next time.
-            guess = np.where(felt, size / distance, guess / 1e3)
-        return size / distance
-
-    def downhill(self, L: Array) -> Array:
+    def _downhill(self, U: Array, G: Array, L: Array, k: int) -> Array:
         """L, raised to hold over a whole gradient step. It feels its way, lest it hit a wall."""
-        moving = (L > 0) & (self.slope > 1e-6 * L * norms(self.U))
+        slope = norms(G)
+        moving = (L > 0) & (slope > 1e-6 * L * norms(U))
         steps = np.where(moving, 4.0**-11 / np.where(moving, L, 1), 0)
         for _ in range(12):
             steps[moving] = step = np.minimum(4 * steps[moving], 2 / L[moving])
-            size = norms(self._change(-steps[:, None] * self.G))[moving]
+            size = norms(self.variables.gradient(U - steps[:, None] * G, k) - G)[moving]
             # Beyond a wall, the secant only says that the step was too long.
-            L[moving] = np.maximum(L[moving], np.minimum(size / self.slope[moving], 3) / step)
+            L[moving] = np.maximum(L[moving], np.minimum(size / slope[moving], 3) / step)
         return L
-
-    def _change(self, moves: Array) -> Array:
-        return self.variables.gradient(self.U + moves, self.k) - self.G
 
 
 class Secants:
-    """Curvatures along the path that the iterates take, which cost no further gradients.
+    """Curvatures along the path that the iterates take."""
 
-    An Lᵢ that is too low corrects itself: the steepest direction then grows until it is the path.
-    """
-
-    def __init__(self, L: Array, shape: tuple[int, ...]) -> None:
-        self.L, self.recent = L, np.zeros_like(L)
-        self.last_V, self.last_G, self.marked_V, self.marked_G = np.zeros((4, *shape))
+    def __init__(self, probe: Probe, L: Array) -> None:
+        self.probe, self.L, self.recent = probe, L, np.zeros_like(L)
+        arrays = np.zeros((4, *probe.direction.shape))
+        self.last_V, self.last_G, self.marked_V, self.marked_G = arrays
         names = "L", "recent", "last_V", "last_G", "marked_V", "marked_G"
         self.state: State = {name: getattr(self, name) for name in names}
+        self.state["steepest"] = probe.direction
 
     def observe(self, V: Array, G: Array, k: int) -> None:
         """Raise Lᵢ to ‖Δ∇fᵢ‖/‖Δv‖ over the last step, if that is larger.
@@ -88,12 +83,14 @@ class Secants:
     def mark(self) -> None:
         self.marked_V[:], self.marked_G[:] = self.last_V, self.last_G
 
-    def check(self) -> Array:
+    def check(self, k: int) -> Array:
         """Let Lᵢ fall towards what was seen lately. Returns √(ρᵢLᵢ), or NaN for an agent at rest.
 
         ρᵢ is the curvature along the move since the mark, which the slowest direction dominates.
         """
-        np.copyto(self.L, np.maximum(self.recent, self.L / 2), where=self.recent > 0)
+        here = self.probe.turn(self.last_V, self.last_G, np.where(self.L > 0, self.L, np.inf), k)
+        # ω is stable down to about 0.6 of the true Lᵢ.
+        np.maximum(np.maximum(self.recent, 0.8 * here), self.L / 2, out=self.L)
         self.recent[:] = 0
         move = self.last_V - self.marked_V
         bend, squared = ((self.last_G - self.marked_G) * move).sum(axis=1), norms(move) ** 2

@@ -18,7 +18,7 @@ import math
 import numpy as np
 
 from mpiqdcsg.algorithms.primal_dual.backoff import PERIOD, BackOff
-from mpiqdcsg.algorithms.primal_dual.curvature import largest_curvature, norms
+from mpiqdcsg.algorithms.primal_dual.curvature import Probe, Secants, norms
 from mpiqdcsg.algorithms.primal_dual.penalty import Shrunk
 from mpiqdcsg.algorithms.primal_dual.preconditioning import Preconditioned, Variables
 from mpiqdcsg.algorithms.primal_dual.springs import Geometry, Springs
@@ -47,29 +47,31 @@ class PrimalDual(Algorithm):
         if problem.columns is not None and setup.constants["precondition"]:
             self.variables = variables = Preconditioned(problem, problem.columns, self.X)
         U = variables.from_problem(self.X)
-        L = block.attempt(lambda: largest_curvature(variables, U, block.agents, setup.seed))
+        probe = Probe(variables, block.agents, setup.seed)
+        L = block.attempt(lambda: probe.survey(U))
         typical = float(block.sum(L)) / block.total or 1.0
         if problem.l1 is not None:
-            self.variables = Shrunk(variables, problem.l1, typical, U)
+            self.variables = probe.variables = Shrunk(variables, problem.l1, typical, U)
             U = self.variables.from_problem(self.X)
 
         self.X, self.V, self.Y, self.D = U, U.copy(), np.empty_like(U), np.zeros_like(U)
         G = block.attempt(lambda: self.variables.gradient(U, 0))
         first_step = float(block.sum(norms(U - G / typical))) / block.total
-        self.mix = setup.open("y", memory=lambda _: 1.0, scale=0.3 * first_step / problem.dim**0.5)
+        self.mix = setup.open("y", memory=lambda _: 1.0, scale=0.5 * first_step / problem.dim**0.5)
         self.back_off = BackOff(self.mix.codec)
         self.springs = Springs(Geometry.of(setup.network), block.agents, self.mix.neighbours)
         self.tuning: Tuning
         if problem.sampled:
             self.tuning = Decaying(U, self.springs, L, typical)
         else:
-            self.tuning = Measured(setup, self.springs, L, typical)
+            self.tuning = Measured(setup, self.springs, Secants(probe, L), typical)
         self.state = {"X": self.X, "V": self.V, "D": self.D, **self.tuning.state}
 
     def step(self, k: int) -> None:
         X, V, Y, D, mix, springs = self.X, self.V, self.Y, self.D, self.mix, self.springs
+        eta, w, m = self.tuning.eta(k), springs.w, springs.m
         G = self.variables.gradient(V, k)
-        eta, w, m = self.tuning.step(k, V, G), springs.w, springs.m
+        self.tuning.observe(V, G, k)
         _descend(X, G, D, m, eta, Y)
         mix.send(Y, k)
         if k % PERIOD == 0:

@@ -24,8 +24,12 @@ class Tuning(ABC):
     state: State
 
     @abstractmethod
-    def step(self, k: int, V: Array, G: Array) -> float:
-        """η for round k, whose gradients at V are G. It may adjust the springs."""
+    def eta(self, k: int) -> float:
+        """Begin round k, and give its η. It may adjust the springs."""
+
+    @abstractmethod
+    def observe(self, V: Array, G: Array, k: int) -> None:
+        """See the gradients G that round k found at V."""
 
     def answer(self, V: Array) -> Array:
         return V
@@ -39,27 +43,29 @@ class Measured(Tuning):
     reach the agents in different rounds.
     """
 
-    def __init__(self, setup: Setup, springs: Springs, L: Array, typical: float) -> None:
-        self.springs, self.L = springs, L
+    def __init__(self, setup: Setup, springs: Springs, secants: Secants, typical: float) -> None:
+        self.springs, self.secants, self.L = springs, secants, secants.L
         self.unit = typical / math.sqrt(FIRST_CONDITION)
-        self.eta = BOLDNESS / (math.sqrt(springs.geometry.chi) * self.unit)
-        self.secants, self.poll = Secants(L, setup.start.shape), Poll(setup)
+        self.step = BOLDNESS / (math.sqrt(springs.geometry.chi) * self.unit)
+        self.poll = Poll(setup)
         self.state = self.secants.state | self.poll.state
         self._timetable = _timetable(self.poll.rounds)
         self._mark = self._check = self._end = 0
 
-    def step(self, k: int, V: Array, G: Array) -> float:
-        self.secants.observe(V, G, k)
+    def eta(self, k: int) -> float:
         if k >= self._end:
             self._mark, self._check, self._end = next(t for t in self._timetable if k < t[-1])
             self._stiffen()  # the state may just have been restored
         if k == self._mark:
             self.secants.mark()
         if k == self._check:
-            self.poll.vote(self.secants.check() / self.unit)
+            self.poll.vote(self.secants.check(k) / self.unit)
         if k >= self._check and self.poll.advance(k - self._check, k):
             self._stiffen()
-        return self.eta
+        return self.step
+
+    def observe(self, V: Array, G: Array, k: int) -> None:
+        self.secants.observe(V, G, k)
 
     def _stiffen(self) -> None:
         self.springs.stiffen(self.poll.link_levels(), self.poll.levels)
@@ -67,10 +73,10 @@ class Measured(Tuning):
 
 def _timetable(poll_rounds: int) -> Iterator[tuple[int, int, int]]:
     """For each check: when its measurement starts, when it happens, and when its poll is over."""
-    last, check = 0, FIRST_CHECK
+    last, check, end = 0, FIRST_CHECK, 0
     while True:
-        yield (last + check) // 2, check, check + poll_rounds
-        last, check = check, max(3 * check // 2, check + 2 * poll_rounds)
+        yield max(end, (last + check) // 2), check, (end := check + poll_rounds)
+        last, check = check, max(3 * check // 2, end + 4)
 
 
 class Decaying(Tuning):
@@ -86,9 +92,11 @@ class Decaying(Tuning):
         self.mean = V.copy()
         self.state = {"mean": self.mean}
 
-    def step(self, k: int, V: Array, G: Array) -> float:
-        _approach(self.mean, V, 3 / (k + 3))
+    def eta(self, k: int) -> float:
         return self.first / math.sqrt(1 + k / 100)
+
+    def observe(self, V: Array, G: Array, k: int) -> None:
+        _approach(self.mean, V, 3 / (k + 3))
 
     def answer(self, V: Array) -> Array:
         return self.mean
