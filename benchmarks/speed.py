@@ -96,7 +96,7 @@ def script(name: str, *arguments: str) -> None:
 
 def pytorch() -> None:
     if importlib.util.find_spec("torch"):
-        script("torch_overhead.py")
+        script("torch_cost.py")
     else:
         print("\nPyTorch is not installed, so it is not timed.")
 

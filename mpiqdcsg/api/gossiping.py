@@ -26,22 +26,13 @@ class Gossip:
 
     def __init__(self, *, dim: int, codec: Any = "zoom", comm: Any = None, **settings: Any) -> None:
         team = Team(comm)
-        end_job_on_uncaught_errors(team)
-        given = team.attempt(lambda: _checked({**settings, "dim": dim, "codec": codec}))
-        check_agreement(team, given)
-        chosen, kind = settle(given), find_codec(codec)
-        bits = team.attempt(lambda: bit_plan(kind, chosen.bits, chosen.bit_schedule or {}))
-        self.network = connect(team, chosen, team.size if team.size > 1 else PAPERS_AGENTS)
-        if self.network.directed or not self.network.symmetric:
-            team.raise_together(InputError("Gossip needs two-way links with symmetric weights"))
-        self.block = Block(team, self.network.order)
-        self.dim, self.rounds = given["dim"], 0
+        self.channels = join(team, {**settings, "dim": dim, "codec": codec})
+        self.network, self.block = self.channels.network, self.channels.block
+        self.dim, self.rounds = self.channels.dim, 0
         self.agents: list[int] = self.block.agents.tolist()
         """This rank's agents."""
 
-        coding = Coding(kind, bits, chosen.constants)
-        self.channels = Channels(self.block, self.network, coding, self.dim, chosen.seed)
-        direct = kind.traits & {"grid", "precise"}
+        direct = self.channels.coding.codec.traits & {"grid", "precise"}
         memory = None if direct else lambda omega: 1.0
         self.channel = team.alike(lambda: self.channels.open("x", memory=memory, contract=True))
         self._gamma = 1 - self.channel.error
@@ -102,6 +93,20 @@ class Gossip:
                 agent, neighbour = self.network.targets[links[n]], self.network.sources[links[n]]
                 found[int(agent)][int(neighbour)] = of_slot((mine if outward else theirs)[n])
         return found
+
+
+def join(team: Team, settings: dict[str, Any]) -> Channels:
+    """Collective. Check a user's keywords, and connect the ranks for rounds outside the engine."""
+    end_job_on_uncaught_errors(team)
+    given = team.attempt(lambda: _checked(settings))
+    check_agreement(team, given)
+    chosen, kind = settle(given), find_codec(given["codec"])
+    bits = team.attempt(lambda: bit_plan(kind, chosen.bits, chosen.bit_schedule or {}))
+    network = connect(team, chosen, team.size if team.size > 1 else PAPERS_AGENTS)
+    if network.directed or not network.symmetric:
+        team.raise_together(InputError("Gossip needs two-way links with symmetric weights"))
+    coding = Coding(kind, bits, chosen.constants)
+    return Channels(Block(team, network.order), network, coding, given["dim"], chosen.seed)
 
 
 def _checked(settings: dict[str, Any]) -> dict[str, Any]:

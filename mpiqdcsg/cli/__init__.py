@@ -6,6 +6,7 @@ imports start neither MPI nor numba, so that `--help` is quick.
 
 import gc
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -27,6 +28,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault(threads, "1")
     # Imports make many objects and little garbage, and every rank pays for the search.
     gc.set_threshold(1_000_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may have no λ
+        sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
     team = None
     try:

@@ -1,7 +1,7 @@
 """One round on one channel: encode, exchange, decode, mix, and count the bytes."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 
 import numpy as np
@@ -54,11 +54,20 @@ class Channel:
             self.codec.encode(X if self._whole else self._part(X, piece), piece, k)
             for pack in piece.transfers:
                 pack()
-        for action in route.start:
-            action()
-        self._uncounted += 1
-        if self.observer:
-            self.observer(self)
+        self._start()
+
+    def send_slices(self, parts: Iterable[Array], k: int) -> None:
+        """`send`, for a rank's only agent, whose vector comes one 1 × width piece at a time."""
+        if k >= self._plan_from:
+            self._plan(k, None)
+        self.k = k
+        for piece, part in zip(self.route.outgoing, parts, strict=False):
+            if len(piece.slots) > 1:
+                piece.values[:] = part
+            self.codec.encode(piece.values if len(piece.slots) > 1 else part, piece, k)
+            for pack in piece.transfers:
+                pack()
+        self._start()
 
     def arrived(self) -> bool:
         """Move the exchange on without waiting. Returns whether `receive` would not wait either."""
@@ -100,6 +109,21 @@ class Channel:
         mixing.disagreement(self.receive(), starts, theirs, mine, self.weights, self._mixed)
         return self._mixed
 
+    def disagreement_slices(self) -> Iterator[Array]:
+        """`disagreement`, one piece at a time and never whole. Nothing, if all links are idle."""
+        starts, _, theirs, mine = self.neighbours
+        theirs, mine = self.route.slots.searchsorted((theirs, mine))
+        self.route.finish()
+        for piece in self.route.incoming:
+            for unpack in piece.transfers:
+                unpack()
+            self.codec.decode(piece, self.k)
+            if self.codec.estimate is not None:
+                mixing.take(self.codec.estimate, piece.slots, piece.first, piece.values)
+            out = np.empty((len(self._agents), piece.values.shape[1]), piece.values.dtype)
+            mixing.disagreement(piece.values, starts, theirs, mine, self.weights, out)
+            yield out
+
     def frame(self, slot: int) -> bytes:
         """The last round's frame of a stream that spoke in it."""
         start = self.route.frames.starts[self.route.slots.searchsorted(slot)]
@@ -110,6 +134,13 @@ class Channel:
         """The bytes sent so far on each of `streams.outward`."""
         self._count()
         return self._sent
+
+    def _start(self) -> None:
+        for action in self.route.start:
+            action()
+        self._uncounted += 1
+        if self.observer:
+            self.observer(self)
 
     def _count(self) -> None:
         if self._uncounted:
