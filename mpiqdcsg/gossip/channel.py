@@ -52,8 +52,7 @@ class Channel:
         route, self.k = self.route, k
         for piece in route.outgoing:
             self.codec.encode(X if self._whole else self._part(X, piece), piece, k)
-            for pack in piece.transfers:
-                pack()
+            piece.transfer()
         self._start()
 
     def send_slices(self, parts: Iterable[Array], k: int) -> None:
@@ -65,8 +64,7 @@ class Channel:
             if len(piece.slots) > 1:
                 piece.values[:] = part
             self.codec.encode(piece.values if len(piece.slots) > 1 else part, piece, k)
-            for pack in piece.transfers:
-                pack()
+            piece.transfer()
         self._start()
 
     def arrived(self) -> bool:
@@ -77,8 +75,7 @@ class Channel:
         route, codec = self.route, self.codec
         route.finish()
         for piece in route.incoming:
-            for unpack in piece.transfers:
-                unpack()
+            piece.transfer()
             codec.decode(piece, self.k)
             if codec.estimate is None:
                 if route.everyone and len(route.incoming) == 1:
@@ -115,8 +112,7 @@ class Channel:
         theirs, mine = self.route.slots.searchsorted((theirs, mine))
         self.route.finish()
         for piece in self.route.incoming:
-            for unpack in piece.transfers:
-                unpack()
+            piece.transfer()
             self.codec.decode(piece, self.k)
             if self.codec.estimate is not None:
                 mixing.take(self.codec.estimate, piece.slots, piece.first, piece.values)
@@ -169,8 +165,8 @@ class Channel:
             self.route = Route(self.streams, self.layout, self._links, live, senders, keep)
             if keep:
                 self._routes[key] = self.route
-        self._every_row = not self.streams.per_link and len(self.route.rows) == len(self._agents)
-        self._whole = self._every_row and len(self.layout.pieces) == 1
+        every_row = not self.streams.per_link and len(self.route.rows) == len(self._agents)
+        self._whole = every_row and len(self.layout.pieces) == 1
         self._piecewise = self.route.everyone and self.codec.estimate is None
         self._grid = self.codec.grid(bits) if format.dtype == np.float64 else None
         changes = (since for since in self._bits if since > k)
@@ -185,8 +181,7 @@ class Channel:
 
     def _average(self, piece: Piece, first: int) -> Array:
         """Mix one piece while it is in the cache. A grid is decoded in the same pass."""
-        for unpack in piece.transfers:
-            unpack()
+        piece.transfer()
         if self._grid:
             mixing.average(piece.codes[0], *self._grid, *self._terms, self._mixed, first)
         else:

@@ -44,7 +44,8 @@ class Layout:
         for first, values, placed in self.pieces if rows else ():
             codes = [room[:rows] for room, _, _ in placed]
             moves = [transfer(room[:rows], field.bits, offset) for room, field, offset in placed]
-            pieces.append(Piece(slots, streams, first, self.bits, codes, values[:rows], moves))
+            move = moves[0] if len(moves) == 1 else partial(_in_turn, moves)
+            pieces.append(Piece(slots, streams, first, self.bits, codes, values[:rows], move))
         return pieces
 
 
@@ -104,6 +105,11 @@ class Route:
             raise InputError("a rank would exchange over 2 GiB in a round; use more ranks")
         lengths = np.bincount(peers, minlength=count) * self.length
         return Parcels(buffer, lengths, lengths.cumsum() - lengths)
+
+
+def _in_turn(calls: Sequence[Callable[[], None]]) -> None:
+    for call in calls:
+        call()
 
 
 @kernel

@@ -50,8 +50,8 @@ class Piece:
     """For each field, uint32 codewords: `encode` writes them and `decode` reads them."""
     values: Array
     """Where `decode` writes, unless the codec keeps an `estimate`."""
-    transfers: Sequence[Callable[[], None]] = ()
-    """The channel's calls that move the codewords to or from the frames."""
+    transfer: Callable[[], object]
+    """The channel's call that moves the codewords to or from the frames."""
 
 
 class Codec(ABC):
