@@ -73,11 +73,11 @@ def tune(job: Job, rival: str) -> rivals.Constants:
 
 def measure(job: Job, constants: dict[str, rivals.Constants]) -> dict[str, float]:
     races = {"ours": race(job), "plain": race(job, precondition=False)}
-    races |= {name: race(job, **RIVALS[name][0], **constants[name]) for name in RIVALS}
+    races |= {name: race(job, **RIVALS[name][0], **constants[name]) for name in constants}
     if lost := [name for name, (rounds, _) in races.items() if rounds == math.inf]:
         raise SystemExit(f"{', '.join(lost)} did not converge. For a rival, try --retune.")
-    charged = races["lead"][0] * rivals.TwoBit.charged(job.problem.dim)
-    return {name: bits for name, (_, bits) in races.items()} | {"lead": charged}
+    charge = rivals.TwoBit.charged(job.problem.dim)
+    return {name: k * charge if name == "lead" else bits for name, (k, bits) in races.items()}
 
 
 def main() -> None:
@@ -99,14 +99,15 @@ def main() -> None:
             tuned[key] = {rival: tune(job, rival) for rival in RIVALS}
             lines = (f"{json.dumps(case)}: {json.dumps(tuned[case])}" for case in sorted(tuned))
             TUNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-        rows.append(row := measure(job, tuned[key]))
+        rows.append(row := measure(job, tuned.get(key, {})))
         cells = "".join(f"{bits / 1000:9.1f}" for bits in row.values())
-        print(f"{name:32}{cells}{row['lead'] / row['ours']:11.2f}", flush=True)
+        ratio = f"{row['lead'] / row['ours']:11.2f}" if "lead" in row else "  no tuned rivals"
+        print(f"{name:32}{cells}{ratio}", flush=True)
 
     print("\n`plain` is primal-dual with --no-precondition. Times fewer bits:")
     for rival in RIVALS:
         for ours in "ours", "plain":
-            ratios = [row[rival] / row[ours] for row in rows]
+            ratios = [row[rival] / row[ours] for row in rows if rival in row]
             mean, least = geometric_mean(ratios), min(ratios)
             print(f"  {ours} against {rival}: geometric mean {mean:.2f}, least {least:.2f}")
 

@@ -85,9 +85,9 @@ class Decaying(Tuning):
 
     def __init__(self, V: Array, springs: Springs, L: Array, typical: float) -> None:
         self.L = 8 * np.maximum(L, typical)  # a rare sample is far steeper than the mean one
-        self.first = 1 / typical
+        self.first = math.sqrt(springs.theta) / typical
         # Noise throws a light agent far and leaves ŷ behind, which a stiff D would amplify.
-        np.maximum(springs.m, 1, out=springs.m)
+        np.maximum(springs.m, np.maximum(L / typical, 1), out=springs.m)
         springs.theta /= 5
         self.mean = V.copy()
         self.state = {"mean": self.mean}
