@@ -1,0 +1,11 @@
+"""Train PyTorch models over slow links. It needs the extra `torch`."""
+
+try:
+    import torch  # noqa: F401
+except ModuleNotFoundError as error:
+    error.add_note("mpiqdcsg.torch needs PyTorch: pip install 'mpiqdcsg[torch]'")
+    raise
+
+from mpiqdcsg.torch.optimizer import GossipOptimizer
+
+__all__ = ["GossipOptimizer"]

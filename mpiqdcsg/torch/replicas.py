@@ -1,0 +1,102 @@
+"""Set-up and measurement across the ranks' copies of a model. All of it is collective."""
+
+import copy
+import hashlib
+from collections.abc import Iterator, Mapping
+from itertools import chain, zip_longest
+from typing import TypeVar
+
+import torch
+from torch import Tensor, nn
+
+from mpiqdcsg.errors import InputError, RunError
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.transport import Block, Team
+
+Model = TypeVar("Model", bound=nn.Module)
+
+CHUNK = 2**18
+"""How many values are averaged at a time, since the exact sum works in 64 bits."""
+
+
+def tensors_of(model: nn.Module) -> dict[str, Tensor]:
+    named = chain(model.named_parameters(), model.named_buffers())
+    return {name: tensor for name, tensor in named if tensor.layout == torch.strided}
+
+
+def real(tensor: Tensor) -> Tensor:
+    """A view of the tensor outside autograd, with complex numbers as pairs."""
+    return torch.view_as_real(tensor.detach()) if tensor.is_complex() else tensor.detach()
+
+
+def not_finite(name: str, rank: int) -> RunError:
+    return RunError(
+        f"{name} holds a NaN or an infinity on rank {rank}. If training diverged, lower the "
+        "learning rate or clip the gradients."
+    )
+
+
+def check_alike(team: Team, tensors: Mapping[str, Tensor]) -> None:
+    """Refuse models that differ in structure, or whose weights are not finite."""
+    mine = [
+        f"{name} of shape {tuple(tensor.shape)}, {tensor.dtype}"
+        + (", frozen" if isinstance(tensor, nn.Parameter) and not tensor.requires_grad else "")
+        for name, tensor in tensors.items()
+    ]
+    first = team.share(lambda: mine)
+
+    def compare() -> None:
+        for theirs, own in zip_longest(first, mine, fillvalue="nothing"):
+            if own != theirs:
+                raise InputError(
+                    f"the ranks' models differ: rank 0 has {theirs}, where rank {team.rank} has "
+                    f"{own}. Build the same model and parameter groups on every rank."
+                )
+        for name, tensor in tensors.items():
+            if tensor.requires_grad and not _finite(real(tensor)):
+                raise not_finite(name, team.rank)
+
+    team.attempt(compare)
+
+
+def firsts(team: Team, tensors: Mapping[str, Tensor]) -> Iterator[Tensor]:
+    """Rank 0's value of each tensor. Only those that differ between ranks travel."""
+    check_alike(team, tensors)
+    digests = team.everyone([hashlib.sha256(_bytes(t).data).digest() for t in tensors.values()])
+    for tensor, column in zip(tensors.values(), zip(*digests, strict=True), strict=True):
+        if len(set(column)) == 1:
+            yield tensor.detach()
+        else:
+            shared = team.share(lambda: _bytes(tensor))  # noqa: B023
+            yield torch.tensor(shared).view(tensor.dtype).view(tensor.shape)
+
+
+def equalise(team: Team, tensors: Mapping[str, Tensor]) -> None:
+    for tensor, value in zip(tensors.values(), firsts(team, tensors), strict=True):
+        tensor.detach().copy_(value)
+
+
+def averaged(block: Block, model: Model) -> Model:
+    """A copy of the model with the mean of each tensor, and rank 0's value of whole numbers."""
+    mean = copy.deepcopy(model)
+    tensors = tensors_of(mean)
+    check_alike(block, tensors)
+    counters = {name: t for name, t in tensors.items() if not real(t).is_floating_point()}
+    equalise(block, counters)
+    for tensor in (real(t) for name, t in tensors.items() if name not in counters):
+        host = tensor.cpu().contiguous()
+        for part in host.view(-1).split(CHUNK) if host.numel() else ():
+            total = torch.from_numpy(block.sum(part.double().numpy()[None]))
+            # A buffer may be a mask of infinities, which have no sum.
+            part.copy_(torch.where(total.isnan(), part, total / block.total))
+        tensor.copy_(host)
+    return mean
+
+
+def _finite(tensor: Tensor) -> bool:
+    """By its extremes, since `isfinite` would take more than a copy's memory."""
+    return not tensor.numel() or all(end.isfinite() for end in tensor.aminmax())
+
+
+def _bytes(tensor: Tensor) -> Array:
+    return tensor.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()

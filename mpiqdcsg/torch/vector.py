@@ -1,0 +1,139 @@
+"""Parameters as one vector on one channel. After the wrapped optimizer's step:
+
+    X ← X − D                  in every step
+    H ← H + C(X − H)           in every round: the frames
+    X ← X − γ (I − A) H
+    D ← D + β (I − A) H
+
+With β = 0 that is CHOCO-SGD (Koloskova, Stich and Jaggi, ICML 2019). D is the dual variable of NIDS
+and LEAD: it learns the steady pull of an agent's own data away from the others, and cancels it. The
+rows of (I − A)H sum to 0, so neither line moves the mean model.
+
+The vector is never whole: it is read and written a piece at a time, in the parameters' own memory.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import accumulate, pairwise
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mpiqdcsg.codecs.bucket import Bucket
+from mpiqdcsg.gossip import Channels
+from mpiqdcsg.gossip.difference import Difference
+from mpiqdcsg.interfaces import Array, Network
+from mpiqdcsg.jit import kernel
+from mpiqdcsg.torch.midpoints import Midpoints
+from mpiqdcsg.torch.replicas import not_finite, real
+
+DUAL_SHARE = 0.2
+"""β/γ. The loop is stable while this is less than the share of X − H that a frame carries."""
+
+
+class Vector:
+    def __init__(self, channels: Channels, tensors: Mapping[str, Tensor], local_steps: int) -> None:
+        self.tensors, self.rank = tensors, channels.block.rank
+        self.edges = [0, *accumulate(real(tensor).numel() for tensor in tensors.values())]
+        double = any(real(tensor).dtype == torch.float64 for tensor in tensors.values())
+        self.D = np.zeros(self.edges[-1], np.float64 if double else np.float32)
+        self.sent_in: int | None = None
+        """The round whose frames are sent, but not yet mixed."""
+
+        kind = channels.coding.codec
+        self.channel = channel = channels.open(
+            f"weights {len(channels.opened)}",
+            dim=len(self.D),
+            dtype=self.D.dtype,
+            memory=None if "precise" in kind.traits else lambda omega: 1.0,
+            contract=True,
+            edges=self.edges,
+        )
+        if channel.streams.per_link and isinstance(channel.codec, Difference):
+            channel.codec = Midpoints(channel.codec, channel.neighbours)
+        self.width = min(channel.codec.width or len(self.D), len(self.D))
+
+        network = channels.network
+        self.gamma = (1 - channel.error) * min(1.0, 4 / 3 / _stiffness(network))
+        # An estimate that lags, as most coarse codecs' do on sparse updates, would wind D up.
+        prompt = kind is Bucket or channel.error < 0.01
+        self.beta = DUAL_SHARE * self.gamma * network.uptime / local_steps if prompt else 0.0
+
+    def start_from(self, values: Iterable[Tensor]) -> None:
+        """Set every estimate to these values, which all ranks share."""
+        codec = self.channel.codec
+        known = codec.state.get("H", codec.estimate)
+        for value, (first, end) in zip(values, pairwise(self.edges), strict=True):
+            if known is not None:
+                torch.from_numpy(known)[:, first:end] = real(value).reshape(-1)
+
+    def correct(self) -> None:
+        D = torch.from_numpy(self.D)
+        for tensor, (first, end) in zip(self.tensors.values(), pairwise(self.edges), strict=True):
+            if tensor.requires_grad:
+                real(tensor).sub_(D[first:end].view(real(tensor).shape).to(tensor.device))
+
+    def send(self, k: int) -> None:
+        self.channel.send_slices(self._pieces(), k)
+        self.sent_in = k
+
+    def mix(self) -> None:
+        if self.sent_in is None:
+            return
+        self.sent_in, pulls = None, self.channel.disagreement_slices()
+        gamma, beta = np.array([self.gamma, self.beta], self.D.dtype)
+        for name, first, x in self._runs(store=True):
+            if first % self.width == 0 and (pull := next(pulls, None)) is None:
+                return
+            if pull is not None and self.tensors[name].requires_grad:
+                _follow(pull[0, first % self.width :], gamma, beta, x, self.D[first:])
+
+    def state(self) -> dict[str, Any]:
+        """References to all that later rounds depend on. Frames in flight must have arrived."""
+        arrays = {**self.channel.codec.state, "D": self.D, "sent": self.channel.sent}
+        if self.sent_in is not None:
+            arrays["frames"] = self.channel.route.frames.bytes
+        weights = {name: tensor.detach() for name, tensor in self.tensors.items()}
+        return {name: torch.from_numpy(array) for name, array in arrays.items()} | weights
+
+    def _pieces(self) -> Iterator[Array]:
+        piece = np.empty((1, self.width), self.D.dtype)
+        for name, first, x in self._runs(store=False):
+            if not np.isfinite(x).all():
+                raise not_finite(name, self.rank)
+            end = first % self.width + len(x)
+            piece[0, end - len(x) : end] = x
+            if end == self.width or first + len(x) == len(self.D):
+                yield piece[:, :end]
+
+    def _runs(self, store: bool) -> Iterator[tuple[str, int, Array]]:
+        """Each tensor's values in order, cut where a piece ends, with their place in the vector.
+
+        A tensor on another device, or of another type or order, is staged through the host.
+        """
+        dtype, width = torch.from_numpy(self.D).dtype, self.width
+        for name, (first, end) in zip(self.tensors, pairwise(self.edges), strict=True):
+            tensor = real(self.tensors[name])
+            host = tensor.to("cpu", dtype).contiguous()
+            flat = host.view(-1).numpy()
+            for low, high in pairwise(
+                [first, *range(first // width * width + width, end, width), end]
+            ):
+                yield name, low, flat[low - first : high - first]
+            if store and host is not tensor and self.tensors[name].requires_grad:
+                tensor.copy_(host)
+
+
+def _stiffness(network: Network) -> float:
+    """The largest eigenvalue of I − A; where A changes, Gershgorin's bound over some rounds."""
+    if network.period == 1:
+        return 1 - network.constants["lambda_min"]
+    return max(1.0, *(2 - 2 * network.weights(k).own.min() for k in range(network.period or 64)))
+
+
+@kernel
+def _follow(pull: Array, gamma: float, beta: float, x: Array, D: Array) -> None:
+    for j in range(len(x)):
+        x[j] -= gamma * pull[j]
+        D[j] += beta * pull[j]
