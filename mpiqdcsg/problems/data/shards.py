@@ -44,7 +44,9 @@ def assign(pattern: str, found: set[str], agents: Sequence[str]) -> list[str]:
         range(len(agents)),
         range(1, len(agents) + 1),
     ]
-    wanted = min(schemes, key=lambda keys: len(shards.keys() ^ set(keys)))
+    wanted = min(
+        schemes, key=lambda keys: (len(shards.keys() ^ set(keys)), (0 in keys) != (0 in shards))
+    )
     faults = []
     if lacking := [
         (agent, key) for agent, key in zip(agents, wanted, strict=True) if key not in shards

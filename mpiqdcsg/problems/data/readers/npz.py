@@ -15,7 +15,7 @@ SPARSE_PARTS = ("data", "indices", "indptr", "shape")
 
 def read(path: Path, reading: Reading) -> Table:
     try:
-        with np.lib.npyio.NpzFile(path.open("rb"), own_fid=True, allow_pickle=False) as archive:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             found = {name: np.asarray(archive[name]) for name in archive.files}
         if set(SPARSE_PARTS) <= found.keys():
             found["X"] = _sparse(found)

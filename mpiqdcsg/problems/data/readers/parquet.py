@@ -34,7 +34,7 @@ def read(path: Path, reading: Reading) -> Table:
             ]
             arrays = connection.execute(f"SELECT {', '.join(terms) or 0} FROM {_FILE}", file)
             columns = dict(zip(kept, arrays.fetchnumpy().values(), strict=False))
-    except duckdb.Error as error:
+    except (duckdb.Error, RuntimeError) as error:
         raise InputError(f"cannot read {path} as Parquet: {database.complaint(error)}") from None
     return Table(
         str(path),
