@@ -1,5 +1,7 @@
 """Makes sure that all ranks, and every start of one run, mean the same run."""
 
+import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -11,8 +13,12 @@ from mpiqdcsg.settings import record
 from mpiqdcsg.settings.catalogue import marked, spelt
 from mpiqdcsg.settings.reading import recordable
 from mpiqdcsg.store.files import FORMAT, plain
+from mpiqdcsg.store.folder import SETTINGS
 from mpiqdcsg.transport import Team
 from mpiqdcsg.version import __version__
+
+GUARDED = ("run", "given", "resolved", "graph_constants", "fingerprints")
+"""The parts of settings.json that its checksum covers."""
 
 
 def check_agreement(team: Team, given: Mapping[str, Any]) -> None:
@@ -32,10 +38,10 @@ def check_agreement(team: Team, given: Mapping[str, Any]) -> None:
     team.attempt(compare)
 
 
-def identity(job: Job, given: Mapping[str, Any]) -> dict[str, Any]:
+def identity(job: Job, given: Mapping[str, Any], saved: Mapping[str, Any] | None) -> dict[str, Any]:
     """Collective. The contents of settings.json: enough to resume or replay the run."""
     kept = {name: value for name, value in given.items() if name not in marked("once")}
-    return plain(
+    content = plain(
         {
             "format": FORMAT,
             "version": __version__,
@@ -46,16 +52,29 @@ def identity(job: Job, given: Mapping[str, Any]) -> dict[str, Any]:
             "fingerprints": job.fingerprints(),
         }
     )
+    # The name that ties checkpoints to the run outlasts changes to its stop rules.
+    content["run"] = saved["run"] if saved else _checksum(content)
+    return content | {"checksum": _checksum(content)}
+
+
+def _checksum(content: Mapping[str, Any]) -> str:
+    text = json.dumps([content.get(name) for name in GUARDED], sort_keys=True)
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def _check_intact(saved: Mapping[str, Any], folder: Path) -> None:
+    if saved.get("checksum") != _checksum(saved) or "method_version" not in saved:
+        raise InputError(
+            f"{folder / SETTINGS} is damaged or was edited: it does not match its checksum. "
+            "Restore it from a copy. What may change is changed by options, beside --resume."
+        )
 
 
 def inherit(saved: Mapping[str, Any], given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """The saved settings with the given ones over them, if those change only what they may."""
-    try:
-        before, resolved = dict(saved["given"]), dict(saved["resolved"])
-        before.setdefault("agents", resolved["agents"])
-        dict(saved["fingerprints"]), dict(saved["graph_constants"]), saved["method_version"]
-    except (KeyError, TypeError, ValueError) as error:
-        raise InputError(f"the settings saved in {folder} are damaged: {error!r}") from None
+    _check_intact(saved, folder)
+    resolved = saved["resolved"]
+    before = {"agents": resolved["agents"], **saved["given"]}
     merged = {**before, **given}
     for name in given.keys() - marked("free") - marked("path") - {"objective"}:
         value = given[name].name if isinstance(given[name], type) else recordable(given[name])
@@ -73,6 +92,7 @@ def inherit(saved: Mapping[str, Any], given: Mapping[str, Any], folder: Path) ->
 
 
 def check_same_run(saved: Mapping[str, Any], now: Mapping[str, Any], folder: Path) -> None:
+    _check_intact(saved, folder)
     names = {"network": "--graph or --weights", "data": "--data", "start": "--start"}
     for name, option in names.items():
         if saved["fingerprints"].get(name) != now["fingerprints"][name]:
@@ -85,16 +105,24 @@ def check_same_run(saved: Mapping[str, Any], now: Mapping[str, Any], folder: Pat
         raise InputError(f"--objective is {after}, but the run in {folder} has {before}")
 
 
-def is_finished(summary: Mapping[str, Any] | None, given: Mapping[str, Any]) -> bool:
-    """Whether the saved run has already gone as far as these settings ask."""
-    if summary is None or summary["stop_reason"] in (*PAUSES, "callback"):
+def is_finished(summary: Mapping[str, Any], job: Job) -> bool:
+    """Whether the saved run has already gone as far as the job asks."""
+    reason, ran, cap = summary["stop_reason"], summary["settings"], job.settings.iterations
+    if reason in (*PAUSES, "callback"):
         return False
-    ran = summary["settings"]
-    tolerance = given.get("tolerance", ran["tolerance"])
-    if summary["stop_reason"] == "tolerance":
-        if "tolerance" in given or "iterations" not in given:
-            return summary["error"] <= tolerance
-    elif tolerance != ran["tolerance"]:
+    if reason == "diverged":
+        return True
+    met = job.tolerance and summary["error"] is not None and summary["error"] <= job.tolerance
+    if met and reason in ("tolerance", "iterations"):
+        return True
+    if job.tolerance and job.tolerance != ran.get("tolerance"):
         return False
-    further = given.get("iterations", 0) > summary["iterations"]
-    return summary["stop_reason"] == "diverged" or not further
+    return ran.get("iterations") is None if cap is None else cap <= summary["iterations"]
+
+
+def check_not_past(rounds: int, job: Job, folder: Path) -> None:
+    if job.settings.iterations is not None and job.settings.iterations < rounds:
+        raise InputError(
+            f"--iterations is {job.settings.iterations:,}, but the run in {folder} has already "
+            f"done {rounds:,} rounds. It counts all rounds from the start: give at least as many."
+        )

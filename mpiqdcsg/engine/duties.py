@@ -78,12 +78,15 @@ class Tell(Timely):
 
 @contextmanager
 def catching_sigusr1() -> Iterator[threading.Event]:
+    """A signal that the caller had blocked until now counts too."""
     signalled = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield signalled  # only the main thread may set a handler
         return
     before = signal.signal(signal.SIGUSR1, lambda *_: signalled.set())
+    blocked = signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1])
     try:
         yield signalled
     finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
         signal.signal(signal.SIGUSR1, before or signal.SIG_DFL)

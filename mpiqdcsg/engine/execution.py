@@ -16,10 +16,18 @@ from mpiqdcsg.engine.duties import catching_sigusr1
 from mpiqdcsg.engine.run import Callback, Progress, Run
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.settings import checked, settle
+from mpiqdcsg.settings import Settings, checked, settle
 from mpiqdcsg.store import folder
 from mpiqdcsg.store.files import write_json
 from mpiqdcsg.transport import Team
+from mpiqdcsg.transport.watchdog import watching
+
+SUMMARY_TYPES: dict[str, Any] = {
+    "stop_reason": str,
+    "iterations": int,
+    "settings": dict,
+    "error": float | None,
+}
 
 
 @dataclass(frozen=True)
@@ -53,14 +61,20 @@ def execute(
         path, saved, summary = team.share(lambda: _claim(stack, given))
         if saved:
             given = team.attempt(lambda: continuity.inherit(saved, given, path))
+        # A lone process keeps no other waiting, and may be someone's notebook or debugger.
+        if team.size > 1 or "stall_timeout" in given:
+            stack.enter_context(watching(team, given.get("stall_timeout", Settings.stall_timeout)))
         job, identity = prepare(team, given, saved, path)
-        if continuity.is_finished(summary, given):
+        if summary and continuity.is_finished(summary, job):
             job.channels.close()
-            return Outcome(path, summary, None)  # type: ignore[arg-type]
+            return Outcome(path, summary, None)
 
-        run = stack.enter_context(closing(Run(job, path, callback)))
+        run = stack.enter_context(closing(Run(job, path, identity["run"], callback)))
+        facts = run.restore()
+        reached = summary["iterations"] if summary else run.clock.k
+        team.attempt(lambda: continuity.check_not_past(reached, job, path))
         team.share(lambda: _begin(job, path, identity, saved))
-        run.restore()
+        run.open_files(facts)
         summary = run.go(began, signalled, show)
         job.channels.close()
         mean = run.monitor.reading(run.clock.k).mean
@@ -73,7 +87,7 @@ def prepare(
     """Collective. The job and its identity, which must match the saved run's if there is one."""
     settings = team.attempt(lambda: settle(checked(given)))
     job = assemble(team, settings, saved["graph_constants"] if saved else None)
-    identity = continuity.identity(job, given)
+    identity = continuity.identity(job, given, saved)
     if saved:
         team.attempt(lambda: continuity.check_same_run(saved, identity, path))
     return job, identity
@@ -83,7 +97,8 @@ def _claim(stack: ExitStack, given: Mapping[str, Any]) -> tuple[Path, Any, Any]:
     claim = folder.Claim(given.get("out"), given.get("resume", False))
     stack.callback(claim.release)
     summary = claim.saved(folder.SUMMARY)
-    if summary and not summary.keys() >= {"stop_reason", "iterations", "settings", "error"}:
+    kinds = SUMMARY_TYPES.items()
+    if summary and not all(isinstance(summary.get(name, ()), kind) for name, kind in kinds):
         raise InputError(f"{claim.path / folder.SUMMARY} is damaged. Delete it to write it again.")
     return claim.path, claim.saved(folder.SETTINGS), summary
 

@@ -5,6 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from mpiqdcsg.jit import busy_seconds
+
 
 class Duty(Protocol):
     """Something done between rounds. It may end the run, and never changes the iterates."""
@@ -19,7 +21,7 @@ class Duty(Protocol):
 
 @dataclass
 class Clock:
-    """The rounds done, and their seconds. It stands still for duties."""
+    """The rounds done, and their seconds. It stands still for duties, and while kernels load."""
 
     k: int = 0
     seconds: float = 0.0
@@ -34,7 +36,11 @@ def iterate(step: Callable[[int], None], clock: Clock, last: int, duties: Sequen
         if clock.k >= last:
             return "iterations"
         until = int(min([last, *(duty.due for duty in duties)]))
-        began = time.perf_counter()
+        began = _now()
         for k in range(clock.k, until):
             step(k)
-        clock.k, clock.seconds = until, clock.seconds + time.perf_counter() - began
+        clock.k, clock.seconds = until, clock.seconds + _now() - began
+
+
+def _now() -> float:
+    return time.perf_counter() - busy_seconds()

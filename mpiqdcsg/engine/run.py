@@ -19,7 +19,10 @@ from mpiqdcsg.monitor import PAUSES, Gauge, Memory, Monitor, Reading, clipping, 
 from mpiqdcsg.store import checkpoint, folder
 from mpiqdcsg.store.capture import Capture
 from mpiqdcsg.store.files import plain, write_json, writing
-from mpiqdcsg.store.metrics import MetricsFile
+from mpiqdcsg.store.metrics import MetricsFile, check_metrics
+
+LONG_RUN = 10_000
+"""After more rounds than this, a last checkpoint costs little beside running them again."""
 
 
 @dataclass(frozen=True)
@@ -45,9 +48,9 @@ Progress = Callable[[int, int | None, float | None], None]
 class Run:
     """Collective throughout. The files are rank 0's."""
 
-    def __init__(self, job: Job, path: Path, callback: Callback | None) -> None:
+    def __init__(self, job: Job, path: Path, name: str, callback: Callback | None) -> None:
         self.job, self.block, self.path, self.callback = job, job.block, path, callback
-        self.clock, self.published = Clock(), -1
+        self.name, self.clock, self.published = name, Clock(), -1
         self.last, patience = job.limits()
         self.monitor = Monitor(
             Gauge(job.block, job.problem, job.start),
@@ -63,24 +66,29 @@ class Run:
         self.earlier = {"setup_bytes": 0, "monitor_bytes": 0}
         """What earlier starts of this run sent beside frames."""
 
-    def restore(self) -> None:
-        """Take up from the checkpoint, if there is one, and drop what was written after it."""
-        path, block = self.path / folder.CHECKPOINT, self.block
-        manifest = block.share(lambda: checkpoint.read_manifest(path) if path.exists() else {})
-        if manifest:
-            checkpoint.restore(block, path, self.state())
-            self.clock = Clock(manifest["iterations"], manifest["seconds"])
-            self.monitor.memory = Memory(**manifest["monitor"])
-            self.published, self.earlier = manifest["published"], manifest["bytes"]
+    def restore(self) -> dict[str, Any]:
+        """Take up from the checkpoint, if there is one, and return its facts. It writes nothing."""
+        path = self.path / folder.CHECKPOINT
+        if facts := checkpoint.restore(self.block, path, self.name, self.state()):
+            self.clock = Clock(facts["iterations"], facts["seconds"])
+            self.monitor.memory = Memory(**facts["monitor"])
+            self.published, self.earlier = facts["published"], facts["bytes"]
+            self.block.share(lambda: check_metrics(self.path / folder.METRICS, facts["metrics"]))
+            if capture := self.capture:
+                self.block.share(lambda: capture.check(facts["capture"]))
+        return facts
+
+    def open_files(self, facts: dict[str, Any]) -> None:
+        """Drop what was written after the checkpoint: first the summary, which vouches for it."""
 
         def open_metrics() -> None:
-            self.metrics = MetricsFile(self.path / folder.METRICS, manifest.get("metrics", 0))
             with writing(self.path):
                 (self.path / folder.SUMMARY).unlink(missing_ok=True)
+            self.metrics = MetricsFile(self.path / folder.METRICS, facts.get("metrics", (0, 0)))
 
-        block.share(open_metrics)
+        self.block.share(open_metrics)
         if self.capture:
-            self.capture.begin(manifest.get("capture", {}))
+            self.capture.begin(facts.get("capture", {}))
 
     def go(self, began: float, signalled: threading.Event, show: Progress | None) -> dict[str, Any]:
         """Run to the end or to a pause, write the results, and return the summary."""
@@ -99,7 +107,7 @@ class Run:
 
         reason = iterate(self.job.algorithm.step, self.clock, self.last, duties)
         self.wall_seconds = time.monotonic() - began - self.setup_seconds
-        if reason in PAUSES or (durable and reason != "diverged"):
+        if reason in PAUSES or (reason != "diverged" and (durable or self.clock.k > LONG_RUN)):
             self.save()
         elif self.capture:
             self.capture.drain()
@@ -114,12 +122,13 @@ class Run:
         if self.capture:
             self.capture.drain()
         facts = {
+            "run": self.name,
             "iterations": self.clock.k,
             "seconds": self.clock.seconds,
             "monitor": dataclasses.asdict(self.monitor.memory),
             "published": self.published,
             "bytes": self.other_bytes(),
-            "metrics": self.block.share(lambda: self.metrics and self.metrics.settle()),
+            "metrics": self.block.share(lambda: self.metrics and self.metrics.mark()),
             "capture": self.capture.lengths if self.capture else {},
         }
         checkpoint.save(self.block, self.path / folder.CHECKPOINT, self.state(), facts)
@@ -162,7 +171,7 @@ class Run:
         if self.metrics:
             self.metrics.file.close()
         if self.capture:
-            self.capture.spool.close()
+            self.capture.close()
 
     def _latest_error(self) -> float | None:
         return self.monitor.latest and self.monitor.latest[1].error

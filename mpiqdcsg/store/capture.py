@@ -1,15 +1,15 @@
 """Every frame sent, end to end: a file for each agent, or for each link where links differ."""
 
-import os
 import tempfile
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.gossip import Channel, Channels
-from mpiqdcsg.store.files import settle, writing
+from mpiqdcsg.store.files import START_AGAIN, settle, writing
 
 BUFFER_BYTES = 1 << 23
 
@@ -57,6 +57,13 @@ class Capture:
         for channel in channels.opened.values():
             channel.observer = self.record
 
+    def check(self, lengths: dict[str, int]) -> None:
+        """On rank 0. Only `audit` reads the frames, for there may be terabytes."""
+        for name, length in lengths.items():
+            path = self.folder / name
+            if (path.stat().st_size if path.is_file() else 0) < length:
+                raise InputError(f"{path} is shorter than it was at the checkpoint. {START_AGAIN}")
+
     def begin(self, lengths: dict[str, int]) -> None:
         """Collective. Keep the lengths that a checkpoint vouches for, known on rank 0."""
 
@@ -66,8 +73,6 @@ class Capture:
                 for name in (name for some in names for name in some):
                     self.lengths[name] = lengths.get(name, 0)
                     with (self.folder / name).open("ab") as file:
-                        if file.seek(0, os.SEEK_END) < self.lengths[name]:
-                            raise InputError(f"{file.name} is shorter than at the checkpoint")
                         file.truncate(self.lengths[name])
 
         self.block.gather([self.tap.names], cut)
@@ -90,6 +95,10 @@ class Capture:
         self.spool.truncate()
         self.spooled.clear()
         self._empty_buffers()
+
+    def close(self) -> None:
+        with suppress(OSError):  # on a full disk it would try its last write again
+            self.spool.close()
 
     def _chunks(self) -> Iterator[tuple[list[str], list[bytes], bool]]:
         self.spool.seek(0)

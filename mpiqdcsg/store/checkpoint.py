@@ -9,7 +9,7 @@ import io
 import json
 import zipfile
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ import numpy as np
 
 from mpiqdcsg.errors import Error, InputError
 from mpiqdcsg.interfaces import Array, Rows
-from mpiqdcsg.store.files import FORMAT, check_format, replacing
+from mpiqdcsg.store.files import FORMAT, START_AGAIN, check_format, replacing
 from mpiqdcsg.transport import Block
 
 MANIFEST = "manifest.json"
@@ -42,76 +42,79 @@ def save(block: Block, path: Path, state: Mapping[str, Rows], facts: Mapping[str
     block.gather(owned, write)
 
 
-def read_manifest(path: Path) -> dict[str, Any]:
-    with _opened(path) as archive:
-        manifest = json.loads(archive.read(MANIFEST))
-        check_format(path, manifest["format"])
+def restore(block: Block, path: Path, run: str, state: Mapping[str, Rows]) -> dict[str, Any]:
+    """Collective. Fill every row of `state`, the copies of neighbours' rows too.
+
+    Returns the facts saved with it, or none if there is no checkpoint.
+    """
+    with ExitStack() as stack:
+        saved = block.attempt(
+            lambda: Saved(stack, path, run) if block.rank == 0 and path.exists() else None
+        )
+        manifest = block.share(lambda: saved.manifest if saved else {})
+        for name, rows in state.items() if manifest else ():
+            rows.values[...] = _deal(block, saved, name, rows)
         return manifest
 
 
-def restore(block: Block, path: Path, state: Mapping[str, Rows]) -> None:
-    """Collective. Fill every row of `state`, the copies of neighbours' rows too."""
-    for name, rows in state.items():
-        rows.values[...] = _deal(block, path, name, rows)
-
-
-def _deal(block: Block, path: Path, name: str, rows: Rows) -> Array:
+def _deal(block: Block, saved: Any, name: str, rows: Rows) -> Array:
     wanted: list[Array] = []
     block.gather([rows.keys], wanted.extend)
+    return block.deal(lambda agents: saved.rows(name, wanted[block.ranks[agents[0]]], rows.values))
 
-    @functools.cache
-    def index() -> tuple[Array, Array, Array]:
-        """Every saved key in order, with its part and its row there."""
-        with _opened(path) as archive:
-            parts = range(json.loads(archive.read(MANIFEST))["parts"])
-            labels = [_array(archive, f"{name}/{part}.keys.npy") for part in parts]
-            order = np.argsort(np.concatenate(labels))
-            places = [
-                [np.full(len(keys), part), np.arange(len(keys))] for part, keys in enumerate(labels)
-            ]
-            return np.concatenate(labels)[order], *np.concatenate(places, axis=1)[:, order]  # type: ignore[return-value]
 
-    @functools.lru_cache(maxsize=2)
-    def part(number: int) -> Array:
-        with _opened(path) as archive:
-            return _array(archive, f"{name}/{number}.npy")
+class Saved:
+    """An open checkpoint. It holds no more than two ranks' rows of one array in memory."""
 
-    def portion(agents: Array) -> Array:
-        keys, (saved, parts, places) = wanted[block.ranks[agents[0]]], index()
-        values = np.empty((len(keys), *rows.values.shape[1:]), rows.values.dtype)
-        with _blaming(path):
+    def __init__(self, stack: ExitStack, path: Path, run: str) -> None:
+        self.path = path
+        self.part = functools.lru_cache(maxsize=2)(self._array)
+        self.index = functools.lru_cache(maxsize=1)(self._index)
+        for cache in (self.part, self.index):
+            stack.callback(cache.cache_clear)
+        with self._blamed():
+            self.archive = stack.enter_context(zipfile.ZipFile(path))
+            self.manifest = json.loads(self.archive.read(MANIFEST))
+            check_format(path, self.manifest["format"])
+            if self.manifest["run"] != run:
+                raise InputError(f"the checkpoint {path} is another run's. {START_AGAIN}")
+
+    def rows(self, name: str, keys: Array, like: Array) -> Array:
+        values = np.empty((len(keys), *like.shape[1:]), like.dtype)
+        with self._blamed():
+            if name not in self.manifest["arrays"]:
+                raise ValueError(f"it lacks {name}, which this version of the method needs")
+            saved, parts, places = self.index(name)
             found = saved.searchsorted(keys)
             if not np.array_equal(saved[found], keys):
                 raise ValueError(f"{name} lacks some rows")
             for number in np.unique(parts[found]).tolist():
-                here = parts[found] == number
-                if part(number).shape[1:] != values.shape[1:] or part(number).dtype != values.dtype:
+                part, here = self.part(f"{name}/{number}.npy"), parts[found] == number
+                if part.shape[1:] != like.shape[1:] or part.dtype != like.dtype:
                     raise ValueError(f"{name} has the wrong shape")
-                values[here] = part(number)[places[found[here]]]
+                values[here] = part[places[found[here]]]
         return values
 
-    return block.deal(portion)
+    def _index(self, name: str) -> tuple[Array, Array, Array]:
+        """Every saved key in order, with its part and its row there."""
+        labels = [self._array(f"{name}/{part}.keys.npy") for part in range(self.manifest["parts"])]
+        keys = np.concatenate(labels)
+        parts = np.repeat(np.arange(len(labels)), [len(some) for some in labels])
+        places = np.concatenate([np.arange(len(some)) for some in labels])
+        order = np.argsort(keys)
+        return keys[order], parts[order], places[order]
 
+    def _array(self, member: str) -> Array:
+        """Reading the whole member first checks its CRC before anything in it is believed."""
+        return np.load(io.BytesIO(self.archive.read(member)), allow_pickle=False)
 
-def _array(archive: zipfile.ZipFile, member: str) -> Array:
-    """Reading the whole member first checks its CRC before anything in it is believed."""
-    return np.load(io.BytesIO(archive.read(member)), allow_pickle=False)
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[zipfile.ZipFile]:
-    with _blaming(path), zipfile.ZipFile(path) as archive:
-        yield archive
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except Error:
-        raise
-    except Exception as error:  # zipfile and NumPy have many ways to refuse broken bytes
-        raise InputError(
-            f"the checkpoint {path} is damaged ({error}). Restore it from a copy, or delete it to "
-            "start the run again."
-        ) from None
+    @contextmanager
+    def _blamed(self) -> Iterator[None]:
+        try:
+            yield
+        except (Error, MemoryError):
+            raise
+        except Exception as error:  # zipfile and NumPy have many ways to refuse broken bytes
+            raise InputError(
+                f"the checkpoint {self.path} is damaged ({error}). {START_AGAIN}"
+            ) from None

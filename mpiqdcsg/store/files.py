@@ -12,6 +12,7 @@ from mpiqdcsg.errors import InputError, RunError
 
 FORMAT = 1
 """The version of a run's folder, its checkpoint and its capture."""
+START_AGAIN = "Restore it from a copy, or delete checkpoint.npz to run again from round 0."
 
 
 @contextmanager
@@ -62,7 +63,8 @@ def read_json(path: Path) -> dict[str, Any]:
 def check_format(path: Path, version: int) -> None:
     if version != FORMAT:
         raise InputError(
-            f"{path} has format {version}, and this release reads {FORMAT}: upgrade it"
+            f"{path} has format {version}, and this release of mpiqdcsg reads format {FORMAT}. "
+            "Use the release that wrote it."
         )
 
 

@@ -1,14 +1,16 @@
 """A run's folder. Only rank 0 touches it, so the ranks need no shared file system."""
 
+import errno
 import fcntl
 import hashlib
 import itertools
 import os
+import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -21,6 +23,8 @@ METRICS, NETWORK, CHECKPOINT, WIRE = "metrics.csv", "network.npz", "checkpoint.n
 LOCK = ".lock"
 LOCK_SECONDS = 3.0
 """The ranks of a job that was just killed may hold the lock for a moment longer."""
+NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
+"""From NFS without its lock daemon, and from Lustre mounted with `noflock`."""
 
 
 class Claim:
@@ -32,11 +36,9 @@ class Claim:
         self.path = Path(out or "runs").expanduser()
         try:
             self.made = [path for path in (self.path, *self.path.parents) if not path.exists()]
-            self.path.mkdir(parents=True, exist_ok=True)
             if out is None:
                 self.path = _new_folder(self.path)
                 self.made.insert(0, self.path)
-            self.lock = (self.path / LOCK).open("a")
             self._wait_for_lock()
         except OSError as error:
             raise InputError(
@@ -56,26 +58,43 @@ class Claim:
 
     def release(self) -> None:
         """A job that never began leaves nothing behind."""
-        if not (self.path / SETTINGS).exists():
-            with suppress(OSError):
+        with suppress(OSError), self.lock:
+            if not (self.path / SETTINGS).exists():
                 (self.path / LOCK).unlink()
+                self.lock.close()  # on NFS, an open file keeps its folder from being removed
                 for path in self.made:
                     path.rmdir()
-        self.lock.close()
 
     def _wait_for_lock(self) -> None:
         deadline = time.monotonic() + LOCK_SECONDS
         while time.monotonic() < deadline:
+            self.path.mkdir(parents=True, exist_ok=True)
+            self.lock = (self.path / LOCK).open("a")  # NFS locks only a file open for writing
             with suppress(BlockingIOError):
-                fcntl.flock(self.lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                lock(self.lock, fcntl.LOCK_NB)
                 if os.fstat(self.lock.fileno()).st_nlink:  # or its last holder removed it
                     return
+            self.lock.close()
             time.sleep(0.1)
-        self.lock.close()
         raise InputError(f"another job is writing to {self.path}. Wait, or give another --out.")
 
 
+def lock(file: IO[str], flags: int = 0) -> None:
+    """Hold `file` alone until it is closed, where its file system can."""
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | flags)
+    except OSError as error:
+        if error.errno not in NO_LOCKS:
+            raise
+        print(
+            f"note: {file.name} cannot be locked ({error.strerror}), so nothing keeps a second "
+            "job out of that folder.",
+            file=sys.stderr,
+        )
+
+
 def _new_folder(parent: Path) -> Path:
+    parent.mkdir(parents=True, exist_ok=True)
     stamp = time.strftime("%Y%m%d-%H%M%S")
     for name in itertools.chain([stamp], (f"{stamp}-{n}" for n in itertools.count(2))):
         with suppress(FileExistsError):

@@ -1,14 +1,14 @@
 """metrics.csv: a row for each reading, written as the run goes."""
 
-import os
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.store.files import settle, writing
+from mpiqdcsg.store.files import START_AGAIN, settle, writing
 
 COLUMNS = (
     "iteration",
@@ -24,31 +24,36 @@ COLUMNS = (
 
 
 class MetricsFile:
-    def __init__(self, path: Path, keep: int) -> None:
-        """Continue after the first `keep` bytes, which a checkpoint vouches for."""
-        self.path = path
+    def __init__(self, path: Path, mark: Sequence[int]) -> None:
+        """Continue after the bytes whose length and CRC-32 a checkpoint holds."""
+        self.path, (self.length, self.crc) = path, mark
         with writing(path):
             self.file = path.open("ab", buffering=0)
-            if self.file.seek(0, os.SEEK_END) < keep:
-                raise InputError(f"{path} is shorter than when the checkpoint was saved")
-            self.file.truncate(keep)
-        if not keep:
+            self.file.truncate(self.length)
+        if not self.length:
             self._write(COLUMNS)
 
     def append(self, row: Mapping[str, float | None]) -> None:
         self._write(tuple("" if row[name] is None else repr(row[name]) for name in COLUMNS))
 
-    def settle(self) -> int:
-        """Put every row on the disk, and return the file's length."""
+    def mark(self) -> tuple[int, int]:
+        """Put every row on the disk, and return the file's length and CRC-32."""
         with writing(self.path):
             settle(self.file)
-            return self.file.seek(0, os.SEEK_END)
+        return self.length, self.crc
 
     def _write(self, cells: tuple[str, ...]) -> None:
         line = f"{','.join(cells)}\n".encode()
+        self.length, self.crc = self.length + len(line), zlib.crc32(line, self.crc)
         with writing(self.path):
             while line:
                 line = line[self.file.write(line) :]
+
+
+def check_metrics(path: Path, mark: Sequence[int]) -> None:
+    length, crc = mark
+    if not path.is_file() or zlib.crc32(path.read_bytes()[:length]) != crc:
+        raise InputError(f"{path} is not as it was at the checkpoint. {START_AGAIN}")
 
 
 def read_metrics(path: Path) -> dict[str, Array]:

@@ -20,6 +20,8 @@ class Parcels(NamedTuple):
 class Exchange(NamedTuple):
     start: Callable[[], object]
     finish: Callable[[], object]
+    arrived: Callable[[], bool]
+    """Moves the exchange on without waiting. `finish` must still follow."""
 
 
 class Links:
@@ -41,11 +43,12 @@ class Links:
             # The fastest way, but it came with MPI 4.
             with suppress(NotImplementedError):
                 self.persistent.append(request := self.comm.Neighbor_alltoallv_init(send, receive))
-                return Exchange(request.Start, request.Wait)
+                return Exchange(request.Start, request.Wait, request.Test)
         pending: list[MPI.Request] = []
         return Exchange(
             lambda: pending.append(self.comm.Ineighbor_alltoallv(send, receive)),
             lambda: pending.pop().Wait(),
+            lambda: pending[-1].Test(),
         )
 
     def close(self) -> None:

@@ -32,6 +32,8 @@ def check_launcher() -> None:
     variable = next((name for name in LAUNCHERS if name in os.environ), None)
     if MPI.COMM_WORLD.size > 1 or variable is None or int(os.environ[variable]) == 1:
         return
+    if variable.startswith("SLURM") and "SLURM_PTY_PORT" in os.environ:
+        return  # typed into the shell of `srun --pty`, which is task 0 of its step
     if os.environ.get(LAUNCHERS[variable], "0") != "0":
         # Process 0 speaks for all. A failure here would let the launcher kill it first.
         raise SystemExit(0)
@@ -39,5 +41,5 @@ def check_launcher() -> None:
         f"the launcher started {os.environ[variable]} processes ({variable}), but "
         f"{library()} sees only one, so the two do not belong together. Use the mpirun "
         "that came with this MPI library (beside `python`, if it came from a wheel). Under Slurm, "
-        "try `srun --mpi=pmi2` for MPICH or `srun --mpi=pmix` for Open MPI."
+        "try `srun --mpi=pmi2` for MPICH or `srun --mpi=pmix` for Open MPI, or set SLURM_MPI_TYPE."
     )

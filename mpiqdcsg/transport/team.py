@@ -3,7 +3,8 @@
 import pickle
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from enum import IntEnum
 from typing import Any, NoReturn, TypeVar
 
 from mpi4py.util import pkl5
@@ -13,15 +14,24 @@ from mpiqdcsg.transport.mpi import MPI, check_launcher
 
 T = TypeVar("T")
 
-FAILURE_TAG, REFUSAL_TAG = 1, 2
 GRACE_SECONDS = 1.0
+
+
+class Tag(IntEnum):
+    """What an empty message means. Objects travel under tag 0."""
+
+    FAILURE = 1
+    REFUSAL = 2
+    ASKING = 3
+    MOVING = 4
 
 
 class Team:
     """Implements `interfaces.Team`. `sent` counts the bytes that this rank has contributed."""
 
     def __init__(self, comm: Any = None) -> None:
-        check_launcher()
+        if comm is None:
+            check_launcher()
         self.comm = (MPI.COMM_WORLD if comm is None else comm).Dup()
         self.objects = pkl5.Intracomm(self.comm)  # unlike plain pickling, it passes 2 GiB
         self.rank, self.size = self.comm.rank, self.comm.size
@@ -49,8 +59,7 @@ class Team:
             result = work()
         except Exception as error:
             failure = error
-        self._rest()
-        if not self.comm.allreduce(failure is not None, MPI.LOR):
+        if not self._any(failure is not None):
             return result
         first = next(error for error in self.everyone(_portable(failure)) if error is not None)
         return self.raise_together(failure if failure and str(failure) == str(first) else first)
@@ -88,16 +97,32 @@ class Team:
         self.shared_error = error
         raise error
 
+    def nudge(self, ranks: Iterable[int], tag: Tag) -> None:
+        """Send each of these ranks an empty message, and do not wait."""
+        for rank in ranks:
+            self.comm.Isend(b"", rank, tag).Free()
+
+    def nudges(self, tag: Tag) -> set[int]:
+        """The ranks whose nudges have come since the last call."""
+        ranks, status = set(), MPI.Status()
+        # A probe that finds nothing may be the very call that takes a message off the network.
+        for _ in range(8):
+            while message := self.comm.Improbe(MPI.ANY_SOURCE, tag, status):
+                message.Recv(bytearray())
+                ranks.add(status.source)
+        return ranks
+
     def abort(self, error: BaseException) -> NoReturn:
         """End the whole job for an error that other ranks may not know of.
 
         Often many ranks fail in the same round. Each tells those above it, and the lowest speaks.
         """
-        for above in range(self.rank + 1, self.size):
-            self.comm.Isend(b"", above, FAILURE_TAG).Free()
+        if isinstance(error, KeyboardInterrupt):
+            MPI.COMM_WORLD.Abort(130)
+        self.nudge(range(self.rank + 1, self.size), Tag.FAILURE)
         deadline = time.monotonic() + GRACE_SECONDS
         while time.monotonic() < deadline:
-            if self.comm.Iprobe(MPI.ANY_SOURCE, FAILURE_TAG):
+            if self.nudges(Tag.FAILURE):
                 time.sleep(4 * GRACE_SECONDS)
                 break
             time.sleep(0.01)
@@ -109,26 +134,30 @@ class Team:
     def _all_arrive(self) -> bool:
         """Whether every rank calls this soon. A barrier could pair with another collective."""
         others = [rank for rank in range(self.size) if rank != self.rank]
-        requests = [self.comm.Isend(b"", rank, REFUSAL_TAG) for rank in others]
-        requests += [self.comm.Irecv(bytearray(), rank, REFUSAL_TAG) for rank in others]
+        requests = [self.comm.Isend(b"", rank, Tag.REFUSAL) for rank in others]
+        requests += [self.comm.Irecv(bytearray(), rank, Tag.REFUSAL) for rank in others]
         deadline = time.monotonic() + 3 * GRACE_SECONDS
         while not (arrived := MPI.Request.Testall(requests)) and time.monotonic() < deadline:
             time.sleep(0.01)
         return arrived
 
-    def _rest(self) -> None:
-        """A barrier that leaves the cores to whoever is still working; MPI's own would spin."""
-        request = self.comm.Ibarrier()
+    def _any(self, mine: bool) -> bool:
+        """Waits asleep, leaving the cores to whoever is still working; MPI's own wait spins."""
+        flag = bytearray([mine])
+        request = self.comm.Iallreduce(MPI.IN_PLACE, [flag, MPI.BYTE], MPI.BOR)
         began = time.monotonic()
         while not request.Test():
             if (waited := time.monotonic() - began) > 0.005:
                 time.sleep(min(waited / 20, 0.02))
+        return bool(flag[0])
 
 
 def _portable(error: Exception | None) -> Error | None:
     """An error that can be sent to other ranks, whatever the user's code raised."""
     if error is None or isinstance(error, Error):
         return error
+    if isinstance(error, MemoryError):
+        return RunError("out of memory. Use more hosts, or a smaller job.")
     portable = RunError(f"{type(error).__name__}: {error}")
     portable.add_note(describe(error))
     return portable
