@@ -86,7 +86,8 @@ def _fit(x: Array, bits: int, codes: Array) -> float:
         total, squares = np.int32(total + whole), np.int32(squares + whole * whole)
 
     levels = 1 << (bits - 1)
-    coarse = np.float32(levels / min(FINE, float(REACH * bits * squares / total)))
+    reach = min(FINE, REACH * bits * int(squares) / int(total))
+    coarse = np.float32(levels / reach)
     last, sign = np.float32(levels - 1), np.int32(levels)
     along, length = np.int32(0), np.int32(0)
     for j in range(len(x)):
