@@ -79,7 +79,7 @@ def _fit(x: Array, bits: int, codes: Array) -> float:
     top = np.int32(word).view(np.float32)
     if not np.isfinite(top):
         return np.inf
-    fine = np.float32((FINE - 1) / max(top, 1e-34))
+    fine = np.float32((FINE - 1) / max(float(top), 1e-34))
     total, squares = np.int32(1), np.int32(1)
     for j in range(len(x)):
         whole = np.int32(np.float32(abs(x[j])) * fine)
