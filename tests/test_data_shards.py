@@ -110,7 +110,7 @@ def digest(**options):
         return block.everyone(str(error))[-1]
     X = np.sin(np.arange(problem.dim) + block.agents[:, None])
     found = [problem.gradient(X, 3), problem.value(X), problem.smoothness(), problem.to_user(X)]
-    found += [problem.columns.local_squares, np.array(problem.fingerprints())]
+    found += [np.tile(problem.columns.variances, (len(X), 1)), np.array(problem.fingerprints())]
     own = [b"".join(array[i].tobytes() for array in found) for i in range(len(X))]
     scores = problem.conclude(block, X, np.ones(problem.dim), pathlib.Path())
     optimum = problem.optimum()

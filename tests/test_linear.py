@@ -57,11 +57,6 @@ def test_each_agent_matches_a_plain_reading(loss, rows, width, form, standardize
         assert values[i] == pytest.approx(4 / rows * terms.sum() + 0.15 * x @ x)
         bound = LOSSES[loss].curvature * 4 / rows * np.linalg.norm(A[part], 2) ** 2 + 0.3
         assert bound * (1 - 1e-12) <= problem.smoothness()[i] <= bound * 1.001
-        np.testing.assert_allclose(columns.local_means[i], A[part, :-1].mean(0), atol=1e-12)
-        np.testing.assert_allclose(
-            columns.local_squares[i], (A[part, :-1] ** 2).mean(0), atol=1e-12
-        )
-        assert columns.local_shares[i] == pytest.approx(4 * len(part) / rows)
     np.testing.assert_allclose(columns.means, A[:, :-1].mean(axis=0), atol=1e-12)
     np.testing.assert_allclose(columns.variances, A[:, :-1].var(axis=0), atol=1e-12)
 

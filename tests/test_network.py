@@ -185,7 +185,6 @@ def test_constants_of_rings_and_paths_in_closed_form(n):
         "gap": 4 / 3 * math.sin(angle / 2) ** 2,
         "lambda_min": (1 - 2 * top) / 3,
         "connectivity": 4 * math.sin(angle / 2) ** 2,
-        "nu": 1 + top,
     }
     assert build("ring", agents=n).constants == pytest.approx(expected, rel=1e-4, abs=0)
     one_way = build("ring", agents=n, directed=True).constants["gap"]
@@ -213,7 +212,6 @@ def test_constants_match_a_dense_solver(graph, weights):
         "gap": 1 - scipy.linalg.svdvals(a)[1],
         "lambda_min": scipy.linalg.eigvalsh(a)[0],
         "connectivity": nx.laplacian_spectrum(graph, weight=None)[1],
-        "nu": nx.normalized_laplacian_spectrum(graph, weight=None)[-1],
     }
     assert network.constants == pytest.approx(expected, rel=1e-4, abs=1e-10)
     assert np.allclose(spectrum.eigenvalues(network), scipy.linalg.eigvalsh(a))

@@ -27,16 +27,12 @@ def constants(
     """The constants of `interfaces.Network`. `edges` are the links taken both ways."""
     n = mean.own.size
     if n == 1:
-        return {"gap": 1.0, "lambda_min": 1.0, "connectivity": 1.0, "nu": 1.0}
+        return {"gap": 1.0, "lambda_min": 1.0, "connectivity": 1.0}
     gap, lambda_min = _mixing(*ends(n, codes), mean, symmetric, directed)
-    sources, targets = ends(n, edges)
-    root = np.sqrt(np.bincount(targets))
-    normalised = Matrix(np.ones(n), targets, sources, -1 / (root[sources] * root[targets]))
     found = {
         "gap": gap,
         "lambda_min": round(lambda_min, 10) + 0.0,
         "connectivity": laplacian_ends(n, edges)[0],
-        "nu": _ends(normalised, root)[1],
     }
     # These set step sizes, which must not depend on the last bits of a linear algebra library.
     return {name: float(f"{value:.6g}") for name, value in found.items()}
