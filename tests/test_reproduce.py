@@ -33,7 +33,7 @@ def test_the_page_has_every_figure_and_says_what_it_assumed(folder):
         assert (folder / f"{name}.png").read_bytes().startswith(b"\x89PNG")
         assert (folder / f"{name}.pdf").read_bytes().startswith(b"%PDF")
     assert "What had to be assumed" in page
-    assert "<td>disagrees</td>" in page
+    assert ">disagrees</td>" in page
 
 
 def test_section_v_has_the_rate_of_its_small_step_and_the_derived_constants_1_over_k(numbers):

@@ -54,12 +54,9 @@ class Group:
     def merit(self) -> tuple[float, ...]:
         """Less is better: the fewest bits to a tolerance, and otherwise the least error."""
         converged = all(run.status == "tolerance" for run in self.runs)
-        figure = self.median("bits_per_link" if converged else "error")
-        return (
-            -len(self.good) / len(self.runs),
-            not converged,
-            math.inf if figure is None else figure,
-        )
+        measures = ["bits_per_link"] if converged else ["lyapunov", "error"]
+        known = (figure for figure in map(self.median, measures) if figure is not None)
+        return -len(self.good) / len(self.runs), not converged, next(known, math.inf)
 
 
 def find(folders: Sequence[Path]) -> list[Group]:
