@@ -13,7 +13,8 @@ from mpiqdcsg.interfaces import Format, Piece
 def coded(x, bits, **constants):
     codec = Bucket(Format(len(x), x.dtype, 1, 0, constants))
     codes = [np.zeros((1, field.codewords), np.uint32) for field in codec.fields(len(x), bits)]
-    piece = Piece(np.zeros(1, int), np.zeros(1, int), 0, bits, codes, np.zeros_like(x)[None])
+    slots = np.zeros(1, int)
+    piece = Piece(slots, slots, 0, bits, codes, np.zeros_like(x)[None], lambda: None)
     codec.encode(x[None], piece, 0)
     codec.decode(piece, 0)
     assert codes[0].max() < 2**16 and codes[1].max() < 2**bits
