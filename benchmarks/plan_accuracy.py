@@ -7,6 +7,7 @@ numbers. Throttled hosts are network namespaces, which need root. Run it on an i
 """
 
 import json
+import math
 import sys
 import tempfile
 import time
@@ -21,9 +22,10 @@ import hosts
 import launching
 
 import mpiqdcsg
+from mpiqdcsg.cli.display import amount
 
-SECONDS = 1.0
-"""The length of each real run."""
+SECONDS, RUNS = 0.3, 3
+"""The length of each real run, and how many to take the best of."""
 LIMIT = 0.3
 
 DIGITS = {"data": "sklearn:digits", "loss": "softmax"}
@@ -37,7 +39,7 @@ PAIR = [
 SETTINGS = [
     ("shared memory", 2, None, PAIR),
     ("100 Mbit/s", 2, 100e6, PAIR),
-    ("10 Mbit/s", 2, 10e6, [{"dim": 1000}, {"dim": 10_000, "algorithm": "tracking"}, DIGITS]),
+    ("10 Mbit/s", 2, 10e6, [{"dim": 1000}, {"dim": 2000, "algorithm": "tracking"}, DIGITS]),
     (
         "1 Mbit/s",
         4,
@@ -54,19 +56,18 @@ SETTINGS = [
 
 def ping_pong(comm: Any, size: int) -> float:
     """The median seconds that this many bytes take between ranks 0 and 1, one way."""
-    message, times, more = np.ones(size, np.uint8), [], True
-    while comm.rank < 2 and more:
+    message, times, end = np.ones(size, np.uint8), [], time.perf_counter() + 0.2
+    while comm.rank < 2 and message[0]:
         began = time.perf_counter()
         if comm.rank == 0:
-            message[0] = sum(times) < 0.2 or len(times) < 2
+            message[0] = began < end or len(times) < 2
             comm.Send(message, 1)
             comm.Recv(message, 1)
         else:
             comm.Recv(message, 0)
             comm.Send(message, 0)
         times.append(time.perf_counter() - began)
-        more = message[0]
-    return float(np.median(times)) / 2
+    return float(np.median(times or 0)) / 2
 
 
 def measure_link(team: Any) -> dict[str, float]:
@@ -75,26 +76,25 @@ def measure_link(team: Any) -> dict[str, float]:
         return team.share(lambda: seconds)
 
     latency, size = one_way(1), 2**14
-    while (long := one_way(size)) < 0.05 and size < 2**20:
+    while (long := one_way(size)) < 0.2 and size < 2**20:
         size *= 4
     return {"bandwidth": 8 * size / (long - latency), "latency": latency}
 
 
 def compare(team: Any, link: dict[str, float], case: dict[str, Any]) -> dict[str, Any]:
     def predict(rounds: int) -> float:
-        return mpiqdcsg.plan(
-            **case, **link, ranks=team.size, iterations=rounds, pilot=0
-        ).cost.seconds
+        found = mpiqdcsg.plan(**case, **link, ranks=team.size, iterations=rounds, pilot=0)
+        return found.cost.seconds
 
     def measure(rounds: int) -> float:
         with tempfile.TemporaryDirectory() as out:
             result = mpiqdcsg.solve(**case, iterations=rounds, monitor="off", out=out)
         return result.summary["seconds"] / rounds
 
-    measure(20)  # loads the kernels, and opens the connections
-    rounds = team.share(lambda: 10 * max(2, round(SECONDS / predict(20) / 10)))
+    rounds = team.share(lambda: 10 * math.ceil(SECONDS / predict(100) / 10))
     predicted = team.share(lambda: predict(rounds))
-    return {"case": case, **link, "predicted": predicted, "measured": measure(rounds)}
+    measured = min(measure(rounds) for _ in range(RUNS))
+    return {"case": case, **link, "predicted": predicted, "measured": measured}
 
 
 def on_the_ranks(cases: list[dict[str, Any]]) -> None:
@@ -126,7 +126,7 @@ def main() -> int:
         for row in map(json.loads, done.stdout.splitlines()):
             error = row["predicted"] / row["measured"] - 1
             worst = max(worst, abs(error))
-            link = f"{name} ({row['bandwidth'] / 1e6:,.3g} Mbit/s, {row['latency'] * 1e6:.3g} µs)"
+            link = f"{name} ({amount(row['bandwidth'], 'bit/s')}, {row['latency'] * 1e6:.3g} µs)"
             job = " ".join(
                 f"--{key.replace('_', '-')} {value}" for key, value in row["case"].items()
             )

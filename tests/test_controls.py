@@ -1,14 +1,13 @@
 """Each control against its closed form, on the real engine."""
 
-import json
-
+import networkx
 import numpy as np
 import plain
 import pytest
 from launching import cli
 
 import mpiqdcsg
-from mpiqdcsg import InputError, Objective, RunError, solve
+from mpiqdcsg import InputError, Objective, Result, RunError, solve
 from mpiqdcsg.controls import ConsensusNoise, StepJitter
 from mpiqdcsg.problems.quadratic import quadratic
 
@@ -72,8 +71,6 @@ class TestPersonalisation:
 
 class TestLocalSteps:
     def test_rounds_match_a_plain_loop_for_the_same_bits(self):
-        import networkx
-
         f, graph = plain.Quadratics(5, 3), networkx.path_graph(5)
         A, X = plain.metropolis(graph), np.zeros((5, 3))
         for k in range(20):
@@ -210,10 +207,8 @@ def test_importance_sampling_is_unbiased_with_the_least_variance():
 
 
 def test_the_best_constant_weight_halves_disagreement_on_a_path_of_three():
-    # One unit step towards unlike centres scatters the agents, and tiny ones leave pure mixing.
-    f = quadratic([[1]], [[3], [-1], [7]])
-    job = plain.job(objective=f, agents=3, graph="path", weights="best-constant", algorithm="dcsg",
-                    step=1e-300)  # fmt: skip
+    settings = {"agents": 3, "graph": "path", "weights": "best-constant", "dim": 1}
+    job = plain.job(**settings, algorithm="dcsg", step=1e-300)  # a step that leaves pure mixing
     assert job.network.weights(0).link == pytest.approx(0.5)
     job.algorithm.X[:, 0] = [3, -1, 7]
     for k in range(6):
@@ -281,8 +276,6 @@ class TestMomentum:
 
 
 def test_consensus_noise_leaves_each_mode_its_variance():
-    import networkx
-
     graph, sigma = networkx.path_graph(5), 0.3
     eigenvalues, modes = np.linalg.eigh(plain.metropolis(graph))
     settings = {"graph": graph, "algorithm": "dcsg", "step": 1e-300, "dim": 300}
@@ -332,7 +325,4 @@ def test_all_at_once_give_the_same_bits_on_any_layout_and_across_a_checkpoint(al
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     for name in ["solution.npy", "personal.npy", *(f"wire/agent-{i}.bin" for i in range(7))]:
         assert (whole / name).read_bytes() == (parts / name).read_bytes(), name
-    bits = [
-        json.loads((run / "summary.json").read_text())["bits_per_link"] for run in (whole, parts)
-    ]
-    assert bits[0] == bits[1]
+    assert Result(whole).summary["bits_per_link"] == Result(parts).summary["bits_per_link"]

@@ -26,7 +26,7 @@ BASES = {
     "budget": "{rounds:,}, to fill the time budget",
     "pilot": "about {rounds:,} to a tolerance of {tolerance:g}, which a pilot reached",
     "extrapolated": "roughly {rounds:,} to a tolerance of {tolerance:g}, at a pilot's pace",
-    "formula": "of the order of {rounds:,} to a tolerance of {tolerance:g}, from L, μ and the gap",
+    "formula": "{rounds:,} to a tolerance of {tolerance:g}, a cautious guess from L, μ and the gap",
 }
 
 

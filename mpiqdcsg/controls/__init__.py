@@ -1,7 +1,7 @@
 """Small parts that change what an algorithm sees or does, without its knowledge."""
 
 from mpiqdcsg.controls.averaging import GlobalAveraging
-from mpiqdcsg.controls.control import Control
+from mpiqdcsg.controls.control import Control, around, seeing
 from mpiqdcsg.controls.nudges import ConsensusNoise, LocalSteps, Momentum
 from mpiqdcsg.controls.personalisation import Personalisation
 from mpiqdcsg.controls.quantization import QuantizedGradients
@@ -17,4 +17,6 @@ __all__ = [
     "Personalisation",
     "QuantizedGradients",
     "StepJitter",
+    "around",
+    "seeing",
 ]

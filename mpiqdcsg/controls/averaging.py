@@ -45,7 +45,8 @@ class Tree:
         network, agents = setup.network, setup.block.agents
         parents = network.parents
         self.channel = setup.open("average", codec=codec)
-        self.depths = depths(parents)
+        self.depths = _depths(parents)
+        self.height = int(self.depths.max())
         self.has_children = np.isin(np.arange(len(parents)), parents)
         self.root = np.flatnonzero(parents[agents] < 0)
 
@@ -57,7 +58,7 @@ class Tree:
         """For each link: the receiver's row, the sender's slot, and the sender's depth."""
 
     def average(self, X: Array, k: int) -> None:
-        channel, height = self.channel, int(self.depths.max())
+        channel, height = self.channel, self.height
         for depth in range(height, 0, -1):
             channel.send(X, k, self.depths == depth)
             _take(channel.receive(), self.from_children, depth, True, X)
@@ -70,7 +71,7 @@ class Tree:
                 X[self.root] = heard[self.root]
 
 
-def depths(parents: Array) -> Array:
+def _depths(parents: Array) -> Array:
     """How many links lie between each agent and the root."""
     found, level = np.zeros(len(parents), np.int64), parents >= 0
     while level.any():

@@ -30,7 +30,7 @@ def quadratic(
         seen = true + _symmetric("misspecification", misspecification, dim)
     rows = np.zeros((1, dim)) if b is None else _numbers("b", b)
     if rows.shape[1] != dim:
-        raise InputError(f"quadratic: b must have {dim} columns, not the shape {np.shape(b)}")
+        raise InputError(f"quadratic: b must have {dim} columns, not {rows.shape[1]}")
     if np.linalg.eigvalsh(true)[0] <= 0:
         raise InputError("quadratic: A must be positive definite")
     curvatures, optimum = np.linalg.eigvalsh(seen), np.linalg.solve(true, rows.mean(axis=0))

@@ -28,9 +28,9 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     return given
 
 
-def checked(given: Mapping[str, Any]) -> dict[str, Any]:
+def checked(given: Mapping[str, Any], more: Mapping[str, Option] | None = None) -> dict[str, Any]:
     """Each value in its standard form. None is the same as not giving it."""
-    known = options() | own_constants(given)
+    known = options() | own_constants(given) | dict(more or {})
     for name in given:
         if name not in known:
             raise unknown("setting", name, known)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from mpiqdcsg.monitor import Gauge
 BITS = (1, 2, 3, 4, 6, 8, 12, 16)
 LOCAL_STEPS = (1, 2, 4, 8, 16, 32)
 LARGEST_BATCH = 1 << 16
+WORTH_A_CHANGE = 0.9
+"""A smaller gain than this is within a pilot's noise."""
 
 
 def best_batch(
@@ -71,6 +73,7 @@ class Adviser:
     """The pilot of the job as planned."""
     rounds: int
     per_round: float
+    h: float
     effort: float
 
     def bits(self, planned: int, tolerance: float | None) -> dict[int, float]:
@@ -80,7 +83,7 @@ class Adviser:
         share = self.effort / len(choices)
         goal = (tolerance or 1e-10) if self.course.geometric else 0
         known = fly(self._job(), self.rounds, share, goal)
-        if known.last < pilot.ENOUGH_ROUNDS and known.errors[-1] > goal:
+        if not (self._telling(known.last) or known.errors[-1] <= goal):
             return {}
         seconds = {planned: self.rounds * self.per_round}
         usual = self.rehearsal.cost(self.rounds, share / 4).seconds
@@ -90,9 +93,17 @@ class Adviser:
             seconds[bits] = rounds * dearer * self.per_round
         return dict(sorted(seconds.items()))
 
-    def batch(self, planned: int, rows: int | None) -> int | str:
+    def batch(self, planned: int, rows: int | None) -> int | str | None:
         """`rows` is what an agent holds. The error is ‖∇f(x̄)‖², with noise and without."""
         model, most = self.rehearsal.model, rows or LARGEST_BATCH
+        larger = max(2, min(most - 1, 256))
+        one, many = model.gradient_seconds(1), model.gradient_seconds(larger)
+        if many < 1.5 * one:  # as on the paper's problem, which draws a batch's mean at once
+            return "full"
+        gradients = self.rehearsal.held * model.settings.local_steps
+        c1 = gradients * (many - one) / (larger - 1)
+        c0 = max(self.per_round - c1 * planned, gradients * one)
+
         noisy, clean = self._job(), self._job(controls=Noiseless())
         gauge = Gauge(clean.block, clean.problem, clean.start)
 
@@ -105,21 +116,14 @@ class Adviser:
             return np.array([bias**2, planned * np.square(slope(noisy) - slope(clean)).sum()])
 
         rounds, errors = readings([noisy, clean], measure, self.rounds, self.effort)
+        if not self._telling(rounds[-1]):
+            return None
         constant = clean.algorithm.resolved.get("step") is not None
-        bias, noise = Curve(rounds, errors[:, 0], constant), Curve(rounds, errors[:, 1], False)
+        bias = Curve(rounds, errors[:, 0], geometric=constant)
         floor = float(errors[rounds >= rounds[-1] / 10, 1].mean())
-
-        larger = max(2, min(most - 1, 256))
-        one, many = model.gradient_seconds(1), model.gradient_seconds(larger)
-        gradients = self.rehearsal.held * model.settings.local_steps
-        # The paper's problem draws the mean of a batch at once, and so in no more time.
-        c1 = gradients * (many - one) / (larger - 1) if many > 1.5 * one else 0.0
-        c0 = max(self.per_round - c1 * planned, gradients * one)
-        seconds = self.rounds * self.per_round
-        best = best_batch(
-            bias.at, (lambda k: floor) if constant else noise.at, seconds, c0, c1, most
-        )
-        return "full" if best >= most or not c1 else best
+        noise = (lambda k: floor) if constant else Curve(rounds, errors[:, 1], geometric=False).at
+        best = best_batch(bias.at, noise, self.rounds * self.per_round, c0, c1, most)
+        return "full" if best >= most else best
 
     def local_steps(self) -> int | None:
         """All are compared after the longest time that every pilot has covered."""
@@ -127,17 +131,24 @@ class Adviser:
         flown = {}
         for tau in LOCAL_STEPS:
             cost = self.rehearsal.cost(self.rounds, share / 4, local_steps=tau).seconds
-            curve = fly(self._job(local_steps=tau), seconds / cost, share)
+            curve = fly(job := self._job(local_steps=tau), seconds / cost, share)
             if not curve.diverged:
-                flown[tau] = curve, cost
+                # With no sampling noise to smooth, a short fit follows the error more closely.
+                flown[tau] = replace(curve, geometric=not job.problem.sampled), cost
         covered = min((curve.last * cost for curve, cost in flown.values()), default=0)
-        if not any(covered / cost >= pilot.ENOUGH_ROUNDS for _, cost in flown.values()):
+        if not any(self._telling(covered / cost) for _, cost in flown.values()):
             return None
         errors = {}
         for tau, (curve, cost) in flown.items():
             rounds = max(1.0, covered / cost)
             errors[tau] = curve.until(rounds).at(rounds) ** 2
-        return best_local_steps(errors)
+        planned = self.rehearsal.model.settings.local_steps
+        clear = min(errors.values()) < WORTH_A_CHANGE**2 * errors.get(planned, math.inf)
+        return best_local_steps(errors) if clear else planned
+
+    def _telling(self, rounds: float) -> bool:
+        """Whether a pilot this long is like the run. Steps hardly decay in their first h rounds."""
+        return rounds >= min(self.rounds / 2, max(pilot.ENOUGH_ROUNDS, 3 * self.h))
 
     def _lag(self, job: Job, known: Curve, seconds: float) -> float:
         """How many times more rounds this job needs than the known one, for the same error."""

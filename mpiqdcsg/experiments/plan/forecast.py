@@ -12,7 +12,7 @@ from mpiqdcsg.api.solving import with_config
 from mpiqdcsg.engine.assembly import Job
 from mpiqdcsg.engine.execution import steady
 from mpiqdcsg.experiments.plan import pilot as pilots
-from mpiqdcsg.experiments.plan.advice import Adviser
+from mpiqdcsg.experiments.plan.advice import WORTH_A_CHANGE, Adviser
 from mpiqdcsg.experiments.plan.link import Link
 from mpiqdcsg.experiments.plan.model import Model
 from mpiqdcsg.experiments.plan.pilot import Curve
@@ -20,15 +20,12 @@ from mpiqdcsg.experiments.plan.rehearsal import FREE, Cost, Rehearsal
 from mpiqdcsg.experiments.plan.theorem import theorem_1
 from mpiqdcsg.settings import checked, settle
 from mpiqdcsg.settings.planning import OPTIONS
-from mpiqdcsg.settings.reading import read
 from mpiqdcsg.transport import Team
 
 NUMBERS = 1 << 22
 """Agents × dimension, from which the constants of the paper's problem are derived."""
 INTERPRETER_BYTES = 150e6
 """What a rank takes before it holds anything: Python, NumPy, numba and MPI."""
-WORTH_A_CHANGE = 0.9
-"""A smaller gain than this is within a pilot's noise."""
 
 
 @dataclass
@@ -82,12 +79,12 @@ def plan(config: str | os.PathLike[str] | None = None, /, **settings: Any) -> Pl
 
     Beside those, it takes `ranks`, `bandwidth`, `latency`, `time_budget` and `pilot`.
     """
-    own = {}
-    for name, option in OPTIONS.items():
-        value = option.default if (given := settings.pop(name, None)) is None else given
-        own[name] = None if value is None else read(name, option, value)
     with Team.alone() as team, steady():
-        model = Model(team, settle(checked(with_config(team, config, settings))), own["ranks"])
+        checked(settings, OPTIONS)  # first, for `--latency 5 ms` makes "ms" the file
+        defaults = {name: option.default for name, option in OPTIONS.items()}
+        given = checked(defaults | with_config(team, config, settings), OPTIONS)
+        own: dict[str, Any] = {name: given.pop(name, None) for name in OPTIONS}
+        model = Model(team, settle(given), own["ranks"])
         rehearsal = Rehearsal(model, Link(own["bandwidth"], own["latency"]))
         return _forecast(rehearsal, own["time_budget"], own["pilot"])
 
@@ -134,7 +131,8 @@ def _forecast(rehearsal: Rehearsal, budget: float | None, effort: float) -> Plan
         notes=notes,
     )
     if course and rounds:
-        _advise(found, job, Adviser(rehearsal, course, rounds, cost.seconds, effort / 4))
+        h = job.algorithm.resolved.get("h", 0)
+        _advise(found, job, Adviser(rehearsal, course, rounds, cost.seconds, h, effort / 4))
     return found
 
 
@@ -164,26 +162,23 @@ def _mean_cost(rehearsal: Rehearsal, rounds: int, seconds: float = 0.2) -> Cost:
 
 def _shared_bytes(model: Model) -> float:
     """The network, which every rank holds whole, and a rank's share of the rows."""
-    network = model.network
-    arrays = 3 * network.sources.nbytes + 100 * model.agents
     rows = getattr(model.own, "rows", None)
-    return arrays + (
-        sum(a.nbytes for a in (*rows.matrix, rows.targets)) / model.ranks if rows else 0
-    )
+    data = sum(array.nbytes for array in (*rows.matrix, rows.targets)) if rows else 0
+    return 3 * model.network.sources.nbytes + 100 * model.agents + data / model.ranks
 
 
 def _advise(found: Plan, job: Job, adviser: Adviser) -> None:
     settings, batch = job.settings, found.settings["batch"]
-    wanted = False
+    asked: list[object] = []
     if job.method.codec.bits and not settings.bit_schedule:
         found.seconds_by_bits = adviser.bits(job.method.bits[0], job.tolerance)
-        wanted = not found.seconds_by_bits
-    long_enough = adviser.course.last >= pilots.ENOUGH_ROUNDS
-    if job.problem.sampled and batch != "full" and not settings.gradient_bits and long_enough:
+        asked.append(found.seconds_by_bits)
+    if job.problem.sampled and batch != "full" and not settings.gradient_bits:
         rows = job.problem.describe().get("rows", 0) // job.block.total
         found.best_batch = adviser.batch(batch, rows or settings.samples)
+        asked.append(found.best_batch)
     if "nudges" in job.algorithm.tolerates:
         found.best_local_steps = adviser.local_steps()
-        wanted |= found.best_local_steps is None
-    if wanted and found.rounds >= pilots.ENOUGH_ROUNDS:
+        asked.append(found.best_local_steps)
+    if not all(asked):
         found.notes.append("The pilots were too short for some advice: give a longer --pilot.")

@@ -23,7 +23,11 @@ class Link:
 
     def seconds(self, messages: Array) -> float:
         """For messages of these many bytes, sent at once."""
-        return self.latency + 8 * wire_bytes(messages) / self.bandwidth if len(messages) else 0.0
+        if not len(messages):
+            return 0.0
+        # A short message's own headers are part of its latency, and must not count twice.
+        travel = max(0.0, self.latency - 8 * (ENVELOPE + HEADERS) / self.bandwidth)
+        return travel + 8 * wire_bytes(messages) / self.bandwidth
 
 
 def wire_bytes(messages: Array) -> float:

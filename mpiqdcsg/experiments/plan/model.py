@@ -2,7 +2,7 @@
 
 import copy
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -99,10 +99,15 @@ class Model:
 
 
 def gradient_seconds(problem: Problem, agents: int) -> float:
+    X = np.zeros((agents, problem.dim))
+    return least_seconds(lambda k: problem.gradient(X, k))
+
+
+def least_seconds(work: Callable[[int], object]) -> float:
     """The least of several calls, which leaves out loading the kernels."""
-    X, times = np.zeros((agents, problem.dim)), list[float]()
+    times: list[float] = []
     while len(times) < 2 or (len(times) < 20 and sum(times[1:]) < 0.05):
         began = time.perf_counter()
-        problem.gradient(X, len(times))
+        work(len(times))
         times.append(time.perf_counter() - began)
     return min(times)

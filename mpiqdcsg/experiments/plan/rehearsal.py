@@ -8,15 +8,16 @@ import time
 import tracemalloc
 from collections import Counter
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from mpiqdcsg.controls.averaging import depths
+from mpiqdcsg.controls.averaging import Tree
 from mpiqdcsg.engine.assembly import Job, equip, pose
 from mpiqdcsg.engine.loop import Clock, iterate
 from mpiqdcsg.experiments.plan.link import Link, wire_bytes
-from mpiqdcsg.experiments.plan.model import Model, Part, gradient_seconds
+from mpiqdcsg.experiments.plan.model import Model, Part, gradient_seconds, least_seconds
 from mpiqdcsg.gossip import Channel
 from mpiqdcsg.gossip.route import Layout
 from mpiqdcsg.interfaces import Array, Network
@@ -110,7 +111,7 @@ class Rehearsal:
             messages = _frames_by_rank(*distinct[key]) * key[1] * longer
             cost = cost.plus(Cost.of_sending(messages, self.link), count / played)
         if period := self.model.settings.average_every:
-            cost = cost.plus(self._averaging(_main(job)), 1 / period)
+            cost = cost.plus(self._averaging, 1 / period)
         return cost
 
     def frame_bytes(self, job: Job) -> int:
@@ -138,17 +139,17 @@ class Rehearsal:
         finally:
             tracemalloc.stop()
 
-    def _averaging(self, channel: Channel) -> Cost:
+    @cached_property
+    def _averaging(self) -> Cost:
         """Each depth of the tree waits for the one before it, on the way up and on the way down."""
-        model = self.model
-        length = model.dim * np.dtype(averaging_codec(model.method)).itemsize
-        everyone = np.ones(len(channel.streams.outward), bool)
-        peers = len(_frames_by_rank(channel, everyone))
-        hop = Cost.of_sending(np.full(peers, length), self.link)
-        height = int(depths(model.network.parents).max())
-        frames = min(2, height)
-        waiting = 2 * height * hop.exchange
-        return replace(FREE.plus(hop, frames), exchange=waiting, link_bits=8.0 * frames * length)
+        job, codec = self.job(), averaging_codec(self.model.method)
+        tree = Tree(job.algorithm.setup, codec)
+        compute = least_seconds(lambda k: tree.average(job.algorithm.X, k)) * self.scale
+        length = self.model.dim * np.dtype(codec).itemsize
+        peers = len(job.channels.streams.target_ranks)
+        hop, frames = Cost.of_sending(np.full(peers, length), self.link), min(2, tree.height)
+        waiting = 2 * tree.height * hop.exchange
+        return Cost(compute, waiting, frames * peers, frames * hop.wire_bytes, 8 * frames * length)
 
 
 def _main(job: Job) -> Channel:
