@@ -1,7 +1,6 @@
 """A sweep's folder. The runs' own folders are the record, and the table is made from them."""
 
 import csv
-import fcntl
 import io
 import json
 import re
@@ -14,7 +13,7 @@ from mpiqdcsg.errors import InputError
 from mpiqdcsg.experiments.sweep.grid import Point, name_of, varying
 from mpiqdcsg.monitor import PAUSES, failure
 from mpiqdcsg.store.files import FORMAT, read_json, replacing, write_json, writing
-from mpiqdcsg.store.folder import LOCK, SETTINGS, SUMMARY
+from mpiqdcsg.store.folder import LOCK, SETTINGS, SUMMARY, lock
 
 PLAN, TABLE, RUNS, SETBACK = "sweep.json", "results.csv", "runs", "setback.json"
 GOOD = ("iterations", "tolerance", "callback")
@@ -104,15 +103,15 @@ def tabulate(folder: Path, points: Mapping[Path, Point]) -> list[Standing]:
 
     Under the lock, whoever writes last has seen every run that ended before it.
     """
-    with writing(folder), (folder / LOCK).open("a") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
+    with writing(folder), (folder / LOCK).open("a") as file:
+        lock(file)
         earlier = planned(folder) if (folder / PLAN).exists() else {}
         listed = {path: earlier[path] for path in earlier if path not in points and path.exists()}
         listed |= points
         standings = [Standing.of(path, point) for path, point in listed.items()]
         write_json(folder / PLAN, {"format": FORMAT, "runs": list(listed.values())})
-        with replacing(folder / TABLE) as file:
-            file.write(_as_csv(standings).encode(errors="backslashreplace"))
+        with replacing(folder / TABLE) as table:
+            table.write(_as_csv(standings).encode(errors="backslashreplace"))
     return standings
 
 
