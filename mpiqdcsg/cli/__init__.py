@@ -8,6 +8,7 @@ import gc
 import importlib
 import io
 import os
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -24,6 +25,8 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if argv is None:  # held until the run can act on it, for it would kill a starting job
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGUSR1])
     for threads in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         os.environ.setdefault(threads, "1")
     # Imports make many objects and little garbage, and every rank pays for the search.

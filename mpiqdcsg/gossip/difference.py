@@ -35,8 +35,8 @@ class Difference(Codec):
     def decode(self, piece: Piece, k: int) -> None:
         self.inner.decode(piece, k)
         if self.estimate is not self.H:
-            _add(self.H, self.gain, piece.values, piece.slots, piece.first, self.estimate)
-        _add(self.H, self.memory * self.gain, piece.values, piece.slots, piece.first, self.H)
+            _preview(self.H, self.gain, piece.values, piece.slots, piece.first, self.estimate)
+        _advance(self.H, self.memory * self.gain, piece.values, piece.slots, piece.first)
 
 
 @kernel
@@ -48,8 +48,17 @@ def _subtract(values: Array, H: Array, slots: Array, first: int, out: Array) -> 
 
 
 @kernel
-def _add(H: Array, scale: float, change: Array, slots: Array, first: int, out: Array) -> None:
+def _preview(H: Array, scale: float, change: Array, slots: Array, first: int, out: Array) -> None:
     for i in range(len(slots)):
         h, target = H[slots[i], first:], out[slots[i], first:]
         for j in range(change.shape[1]):
             target[j] = h[j] + scale * change[i, j]
+
+
+@kernel
+def _advance(H: Array, scale: float, change: Array, slots: Array, first: int) -> None:
+    """`_preview` in place. One array under two names would stop the loop being vectorised."""
+    for i in range(len(slots)):
+        h = H[slots[i], first:]
+        for j in range(change.shape[1]):
+            h[j] += scale * change[i, j]

@@ -64,8 +64,7 @@ class Network(Protocol):
     def constants(self) -> dict[str, float]:
         """`gap`, 1 − σ₂, and `lambda_min`, the least eigenvalue, of a round's mean A.
 
-        Of the unweighted Laplacian Λ of all the links: `connectivity`, λ₂(Λ), and `nu`, the
-        largest eigenvalue of deg^−½ Λ deg^−½. Where A is not symmetric, `lambda_min` is that
+        `connectivity`, λ₂ of the unweighted Laplacian of all the links. Where A is not symmetric, `lambda_min` is that
         of its symmetric part, and Λ takes every link both ways. A lone agent has all four at 1.
         """
 

@@ -23,12 +23,6 @@ class Columns:
     curvature: float
     """A bound on the loss's second derivative: 1 for squared loss, ¼ for logistic."""
     l2: float
-    local_means: Array
-    """For each of this rank's agents, the mean of each feature over its own rows."""
-    local_squares: Array
-    """Likewise, the mean of each feature's square."""
-    local_shares: Array
-    """For each of this rank's agents, N·(its rows)/(all rows)."""
 
 
 class Problem(ABC):

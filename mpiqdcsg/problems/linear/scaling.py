@@ -22,39 +22,25 @@ class Statistics:
         if not all(sparse) or self.stored >= DENSE_FROM * self.rows * width:
             portion.features, self.stored = dense(features), self.rows * width
         local = Rows(portion)
-        self.counts, self.agents = portion.counts[:, None], block.total
         self.target_mean = float(block.sum(local.per_agent(portion.targets))) / self.rows
-        self.sums, self.squares = (np.empty((len(self.counts), width)) for _ in range(2))
+        sums, squares = np.empty((2, len(portion.counts), width))
         self.means = np.zeros(width)
         for _ in range(2):  # the second pass keeps the digits of a spread far below the mean
-            self.centres = self.means
-            _deviations(
-                *local.matrix[:3],
-                local.starts,
-                self.centres,
-                np.empty(width),
-                self.sums,
-                self.squares,
-            )
-            shift = block.sum(self.sums) / self.rows
-            self.means = self.centres + shift
-        self.variances = block.sum(self.squares) / self.rows - shift**2
+            _deviations(*local.matrix[:3], local.starts, self.means, np.empty(width), sums, squares)
+            shift = block.sum(sums) / self.rows
+            self.means = self.means + shift
+        self.variances = block.sum(squares) / self.rows - shift**2
         self.variances[self.variances <= (4 * np.finfo(float).eps * self.means) ** 2] = 0.0
 
     def columns(self, units: "Units | None", schema: Schema, l2: float) -> Columns:
         """The statistics in the objective's units."""
         origin, gains = (0.0, 1.0) if units is None else (units.centres, units.gains)
-        centres, deviations = self.centres - origin, self.sums / self.counts
-        squares = self.squares / self.counts + centres * (2 * deviations + centres)
         return Columns(
             means=self.means - origin,
             variances=self.variances * gains**2,
             outputs=schema.outputs,
             curvature=LOSSES[schema.loss].curvature,
             l2=l2,
-            local_means=(deviations + centres) * gains,
-            local_squares=np.maximum(squares, 0.0) * gains**2,
-            local_shares=self.counts[:, 0] * (self.agents / self.rows),
         )
 
 
