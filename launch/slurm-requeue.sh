@@ -1,0 +1,26 @@
+#!/usr/bin/env bash
+# A run longer than the queue allows: sbatch [--ntasks=N --time=T] launch/slurm-requeue.sh [options]
+# Two minutes before each time limit it saves a checkpoint and goes back into the queue. Add
+# --checkpoint-every K to lose little to a node that fails. Results: --out, or runs/slurm-JOBID.
+#SBATCH --job-name=mpiqdcsg
+#SBATCH --ntasks=25
+#SBATCH --time=01:00:00
+#SBATCH --signal=USR1@120
+#SBATCH --requeue
+#SBATCH --open-mode=append
+set -euo pipefail
+
+out=runs/slurm-$SLURM_JOB_ID before=
+for word in "$@"; do
+    [[ $before == --out ]] && out=$word
+    [[ $word == --out=* ]] && out=${word#--out=}
+    before=$word
+done
+
+# MPICH speaks PMI-2. For any other MPI the site's default holds, unless SLURM_MPI_TYPE is set.
+[[ $(mpirun --version 2>&1) == HYDRA* ]] && export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
+srun --kill-on-bad-exit python -m mpiqdcsg "$@" --out "$out" --resume
+
+if grep -Eq '"stop_reason": "(signal|time_limit)"' "${out/#\~/$HOME}/summary.json"; then
+    scontrol requeue "$SLURM_JOB_ID"
+fi

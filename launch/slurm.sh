@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# One Slurm job: sbatch [--nodes=N --ntasks=N --time=T] launch/slurm.sh [options]
+# Submit it from a shell whose `python` has mpiqdcsg. Two minutes before the time limit the run
+# saves a checkpoint and pauses; its last line says how to continue.
+#SBATCH --job-name=mpiqdcsg
+#SBATCH --ntasks=25
+#SBATCH --time=01:00:00
+#SBATCH --signal=USR1@120
+set -euo pipefail
+
+# MPICH speaks PMI-2. For any other MPI the site's default holds, unless SLURM_MPI_TYPE is set.
+[[ $(mpirun --version 2>&1) == HYDRA* ]] && export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
+exec srun --kill-on-bad-exit python -m mpiqdcsg "$@"
