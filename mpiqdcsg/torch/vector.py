@@ -102,6 +102,9 @@ class Vector:
         for name, first, x in self._runs(store=False):
             if not np.isfinite(x).all():
                 raise not_finite(name, self.rank)
+            if len(x) == self.width:
+                yield x[None]
+                continue
             end = first % self.width + len(x)
             piece[0, end - len(x) : end] = x
             if end == self.width or first + len(x) == len(self.D):
