@@ -66,6 +66,7 @@ FORMS = {
     "byte-order mark, no header": "\ufeff" + lines(*ROWS),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
+    "Python's csv module on Windows": CLEAN.replace("\n", "\r\r\n"),
     "mixed line ends": CLEAN.replace("\n", "\r\n", 7),
     "no header": lines(*ROWS),
     "title": lines("Sales, by town", "", HEADER, *ROWS),
@@ -73,6 +74,9 @@ FORMS = {
     "padded title": lines("Sales,,,,", ",,,,", HEADER, *ROWS),
     "title with quotes": lines('Screens of 24" or more', HEADER, *ROWS),
     "title as wide as the table": lines("a,b,c,d,e", "", HEADER, *ROWS),
+    "facts above the table": lines("Shop,Oslo,Year,2020", "Staff,3,Tills,2", "", HEADER, *ROWS),
+    "units under the header": lines(HEADER, "EUR,%,,years,", *ROWS),
+    "notes under the table": lines(HEADER, *ROWS, "", "Source: the tills,,,,", "(40 rows)", ""),
     "title, no header": lines("Sales", *ROWS),
     "comments": lines("# one, two, three, four, five", HEADER, *ROWS[:5], "# more", *ROWS[5:]),
     "separator line": "sep=;\n" + FRAME.to_csv(index=False, sep=";"),
@@ -112,6 +116,16 @@ def test_compressed_tables(suffix, module):
     packed = module.compress(CLEAN.encode())
     assert_clean(whole(saved(packed, "table.csv" + suffix)))
     refused(saved(packed[:-20], "cut.csv" + suffix), "cannot read cut.csv")
+
+
+@pytest.mark.parametrize("delimiter", " ,\t")
+def test_what_numpy_saves_keeps_its_names(delimiter):
+    numbers = FRAME[["income", "change", "age"]]
+    for header, names in (delimiter.join("abc"), "abc"), ("made by our own simulator", "123"):
+        np.savetxt("table.txt", numbers, header=header, delimiter=delimiter)
+        problem = whole("table.txt")
+        assert [*problem.schema.names(), problem.schema.target] == [*names]
+        assert np.array_equal(problem.rows.targets, FRAME["age"])
 
 
 def test_a_name_is_never_a_pattern_or_a_query():
@@ -203,12 +217,13 @@ def test_many_categories_are_stored_sparse():
         (lines(HEADER, *ROWS[:9], '1,1,"Åre,3,no', *ROWS[9:]), ["line 11", "quotation"]),
         (lines(HEADER, *ROWS, "1,1,Total,3,no"), ["line 42", "totals"]),
         (lines(HEADER, *ROWS, HEADER, *ROWS), ["line 42", "'income' is not a number"]),
+        (lines("sepal length  y", "1.5  2", "2.5  4", "3.5  7"), ["line 1 has 3 names", "quotes"]),
         (CLEAN.encode("cp1252"), ["not UTF-8"]),
         (CLEAN.encode("utf-16-le"), ["not UTF-8"]),
         (lines("id,y", *(f"user{k},{k}" for k in range(3000))), ["'id'", "1,000", "--ignore"]),
         (lines(*["1," * 30_000 + "1"] * 3), ["limit for a table"]),
     ],
-    ids=range(15),
+    ids=range(16),
 )
 def test_bad_tables_are_refused_with_the_cause(text, phrases):
     refused(saved(text), "table.csv", *phrases)

@@ -124,7 +124,7 @@ def _numbers(table: Table, name: str, text: Text, reading: Reading) -> Column:
     if None in values:
         raise InputError(
             f"{where(values.index(None))} is not a number like the others in its column. Correct "
-            f"or empty the cell, or use --ignore {name!r} or --categorical {name!r}."
+            f"the cell, remove the row, or use --ignore {name!r} or --categorical {name!r}."
         )
     if not (table.decimal or reading.decimal or decimal_marks(sample)):
         for level, cell in enumerate(text.levels):

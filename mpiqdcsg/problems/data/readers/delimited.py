@@ -17,6 +17,7 @@ from mpiqdcsg.problems.data.readers.layout import Layout, Record, records, surve
 from mpiqdcsg.problems.data.table import Column, Reading, Table, Text, distinct_names
 
 TOTALS = ("total", "totals", "grand total", "sum")
+FOOTER_ROWS = 30
 
 
 def read(path: Path, reading: Reading) -> Table:
@@ -25,10 +26,7 @@ def read(path: Path, reading: Reading) -> Table:
     names = distinct_names(given + [""] * (layout.width - len(given)))
     kept = reading.kept(str(path), names)
     table = Table(str(path), {}, locate=lambda row: f"line {_nth(path, layout, row).line}")
-    if layout.title:
-        table.notes.append(
-            f"Skipped the text above the table, which starts on line {layout.start}."
-        )
+    table.notes += layout.notes
     if given and not given[0].strip() and names[0] not in reading.names:
         kept.pop(names[0], None)
         table.notes.append("Left out the first column, which has no name: it numbers the rows.")
@@ -47,6 +45,8 @@ def read(path: Path, reading: Reading) -> Table:
 
     columns = _parse(path, layout, list(kept.values()), numeric, table.decimal == ",")
     table.columns = dict(zip(kept, columns, strict=True))
+    if len(kept) > 1 and min(kept.values()) == 0:
+        _drop_footer(table)
     _refuse_totals(table)
     return table
 
@@ -66,8 +66,11 @@ def _parse(
 
     skip = layout.head[0].line - 1
     with files.as_text(path) as file:
-        one_line_each = all(line.count('"') % 2 == 0 for line in itertools.islice(file, skip))
-    if one_line_each and layout.separator != " " and path.suffix not in (".bz2", ".xz"):
+        top = list(itertools.islice(file, skip + 2))
+    # DuckDB counts the lines to skip in its own way, unless they are plain and all end alike.
+    ends = {line[len(line.rstrip("\r\n")) :] for line in top}
+    plain = len(ends) == 1 and all(line.count('"') % 2 == 0 for line in top[:skip])
+    if plain and layout.separator != " " and path.suffix not in (".bz2", ".xz"):
         with suppress(duckdb.Error):
             return query(path, layout.separator, skip)
     with tempfile.TemporaryDirectory() as folder:
@@ -138,6 +141,28 @@ def _tidy_rows(path: Path, layout: Layout) -> Iterator[list[str]]:
                 )
             row = (row + [""] * layout.width)[: layout.width]
         yield row
+
+
+def _drop_footer(table: Table) -> None:
+    """Notes under a table, such as its source, fill only the first column of the last rows."""
+    (name, first), *others = table.columns.items()
+    if not isinstance(first, Text):
+        return
+    end = len(table)
+    for row in reversed(range(len(table))[-FOOTER_ROWS:]):
+        if cells.is_number(_cell(first, row)) or any(_cell(other, row) for _, other in others):
+            break
+        end = row if _cell(first, row) else end
+    if end < len(table):
+        table.notes.append(f"Skipped the text under the table, from {_cell(first, end)[:40]!r}.")
+        table.columns = {name: column[np.arange(end)] for name, column in table.columns.items()}
+        table.columns[name] = Text.of(first.levels[code] for code in first.codes[:end])
+
+
+def _cell(column: Column, row: int) -> str:
+    if isinstance(column, Text):
+        return column.levels[column.codes[row]].strip()
+    return "" if np.isnan(column[row]) else str(column[row])
 
 
 def _refuse_totals(table: Table) -> None:

@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 import statistics
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -41,21 +42,20 @@ class Record(NamedTuple):
 @dataclass(frozen=True)
 class Layout:
     separator: str
-    start: int
-    """The line on which the table begins, with its header if it has one."""
     header: list[str] | None
     width: int
     numeric: list[bool]
     """For each column, whether it seems to hold numbers."""
     head: list[Record]
     """The first rows of data."""
-    title: bool
+    notes: list[str]
 
 
 def records(path: Path, lines: Iterable[str], separator: str) -> Iterator[Record]:
     """Every record, with the line on which it starts. An empty line has no cells."""
     if separator == " ":
-        lines = (line.replace("\t", " ").strip() + "\n" for line in lines)
+        # numpy.savetxt puts "# " before its header, and that is no cell.
+        lines = (re.sub("^# +", "#", line.replace("\t", " ").strip()) + "\n" for line in lines)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     line = 1
     try:
@@ -95,12 +95,21 @@ def survey(path: Path, reading: Reading) -> Layout:
     numeric = [*map(_seems_numeric, zip(*(row.cells for row in body[1:] or body), strict=True))]
     at = _start(sample, body, numeric)
     first, header = rows[at], None
+    notes = [f"Skipped the text above the table, which starts on line {first.line}."] if at else []
+    data, where = rows[at:], f"{path}, line {first.line}"
     below = [row.cells for row in body if row.line > first.line]
-    if is_header(f"{path}, line {first.line}", first.cells, below, numeric, reading):
-        header = _names(first, below)
-    data = rows[at + (header is not None) :]
+    if is_header(where, first.cells, below, numeric, reading):
+        header, data = _names(first, below), data[1:]
+        if data and first.used > (cells := max(len(row.cells) for row in data)):
+            raise InputError(
+                f"{where} has {first.used} names, but the rows have {cells} cells. Put names "
+                f"that contain {separator!r} in double quotes."
+            )
+        second = data[0].cells if data else []
+        if len(words(second, numeric)) > 1 and not any(map(is_number, second)):
+            notes.append(f"Skipped line {data.pop(0).line}, a second row of headings.")
     numeric += [False] * (len(header or ()) - width)
-    return Layout(separator, first.line, header, len(numeric), numeric, data, title=at > 0)
+    return Layout(separator, header, len(numeric), numeric, data, notes)
 
 
 def _separator(path: Path, lines: list[str], given: str | None) -> str:
@@ -142,20 +151,26 @@ def _start(rows: list[Record], body: list[Record], numeric: list[bool]) -> int:
     filled = statistics.median_high(row.filled for row in body)
     used = statistics.median_high(row.used for row in body)
     full = [
-        at for at, row in enumerate(rows) if 2 * row.filled > filled and len(row.cells) >= used - 1
-    ]
+        at
+        for at, row in enumerate(rows)
+        if 2 * row.filled > filled
+        and len(row.cells) >= used - 1
+        and (len(row.cells) == len(body[0].cells) or not row.cells[0].startswith("#"))
+    ] or [0]
+    start = full[0]
     for at, following in itertools.pairwise(full):
         row, below = rows[at], rows[following]
+        if not (words(row.cells, numeric) and words(below.cells, numeric)):
+            break
         apart = below.line > row.line + 1 or row.filled < below.filled
-        comment = row.cells[0].startswith("#")
-        if not ((apart or comment) and words(below.cells, numeric) and words(row.cells, numeric)):
-            return at
-    return full[-1]
+        if apart or row.cells[0].startswith("#"):
+            start = following
+    return start
 
 
 def _names(header: Record, below: list[list[str]]) -> list[str]:
     first, *rest = header.cells
-    names = [first.removeprefix("# "), *rest]
+    names = [first.removeprefix("#").strip() or first, *rest]
     used = max((Record(0, cells).used for cells in below), default=0)
     if len(names) == used - 1 and len({cells[0] for cells in below}) == len(below):
         return ["", *names]  # R leaves the column of row names out of the header
