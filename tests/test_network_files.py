@@ -48,6 +48,7 @@ NUMBERED_WRITERS = {
     "matrix.txt": lambda g, to: np.savetxt(to, nx.to_numpy_array(g)),
     "matrix.npy": lambda g, to: np.save(to, nx.to_numpy_array(g)),
     "no-index.csv": lambda g, to: nx.to_pandas_adjacency(g).to_csv(to, index=False),
+    "truths.csv": lambda g, to: (nx.to_pandas_adjacency(g) > 0).to_csv(to),
     "german.csv": lambda g, to: nx.to_pandas_adjacency(g).to_csv(to, sep=";", decimal=","),
 }
 
@@ -83,6 +84,10 @@ def test_arrays_and_frames():
         'Length (km),"To",From\n"1,5",2,1\n2,3,2\n,3,1\n4,4,3\n',
         ",1,2\n,2,3\n,1,3\n,3,4\n",
         "1 2 0.5\n2 3\n1 3\n3 4 2\n",
+        "1 -> 2\n2 -> 3\n1 -> 3\n3 -> 4\n",
+        "1,2 # backbone\n2,3\n1,3\n3,4 # spare\n",
+        "line,from_bus,to_bus,r\n1,1,2,0.5\n2,2,3,0.5\n3,1,3,0.5\n4,3,4,0.5\n",
+        ",3,1,2,4\n3,,1,1,1\n1,1,,1,\n2,1,1,,\n4,1,,,\n",
         "１|2\n2|3\n1|3\n3|4\n",
         "node,4,1,2,3\n1,0,0,1,1\n2,0,1,0,1\n3,1,1,1,0\n4,0,0,0,1\n",
         "Creator x\ngraph\n[ # no ids from 0\n"
@@ -183,6 +188,8 @@ LAUGHS = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(10))
         ("a b\nb New York\nb c\n", "line 2: .* Quote names"),
         ('a,b\n"b\nc",a\n', "line 2: a quotation mark"),
         ("4 6\n1 2\n1 3\n1 4\n2 3\n2 4\n3 4\n", "counts of nodes and links"),
+        ("p edge 3 3\ne 1 2\ne 2 3\ne 3 1\n", "line 2: .* which two columns"),
+        ("a binds b\nb binds c\nc blocks a\nc binds d\n", "which two columns"),
         ("1 0.5 0.25\n2 1.5 0.5\n", "Give --radius"),
         ("0 1 5\n1 2 5\n0 2 7\n", "--graph-format matrix"),
         ("0 1 1 0\n1 0 1 0\n1 1 0 1\n", "3 rows and 4 columns"),

@@ -14,6 +14,7 @@ MAX_LINES = 2_500_000
 NUMBER = re.compile(r"[+-]?([0-9]+([.,][0-9]*)?|[.,][0-9]+)([eE][+-]?[0-9]{1,3})?")
 # A spreadsheet's #N/A or #REF! is a bad cell, not a comment.
 COMMENT = re.compile(r'[ \t"]*(#(?!N/A|[A-Z/0]+[!?])|%|//|```|sep=)')
+TRUTH = {"True": "1", "TRUE": "1", "true": "1", "False": "0", "FALSE": "0", "false": "0"}
 
 
 @dataclass
@@ -95,10 +96,10 @@ def _cells(line: str, separator: str) -> list[str]:
         if row[-1].endswith("\n"):
             raise csv.Error("a quotation mark is not closed on this line")
     else:
-        row = line.split(separator)
+        row = line.partition(" # ")[0].split(separator)
     if not line.isascii():
         row = [unicodedata.normalize("NFKC", cell) for cell in row]
-    row = [cell.strip() for cell in row]
+    row = [TRUTH.get(cell, cell) for cell in map(str.strip, row)]
     while row and not row[-1]:
         row.pop()
     return row

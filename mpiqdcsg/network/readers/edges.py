@@ -8,6 +8,7 @@ from mpiqdcsg.network.readers.cells import NUMBER, Sheet, node
 from mpiqdcsg.network.readers.headings import ENDS, columns
 
 MISSING = {"na", "n/a", "nan", "inf", "null", "none", "-", "?"}
+ARROWS = {"-", "--", "->", "-->", "<->", "–", "→", "↔"}
 
 
 def read(sheet: Sheet) -> Listing:
@@ -31,7 +32,7 @@ def read(sheet: Sheet) -> Listing:
         advice = "Put # before it or, if it is a link, move it down."
         raise sheet.error(0, f"this looks like the counts of nodes and links. {advice}")
     notes = sheet.notes + _doubts(ids, words)
-    if any(len(row) > 2 for row in sheet.rows):
+    if any(len(row) > 2 and row[1] not in ARROWS for row in sheet.rows):
         notes.append(f"every row is a link; only columns {tail + 1} and {head + 1} are used")
     return Listing(sheet.origin, ids, ends[::2], ends[1::2], arrows=None, notes=notes)
 
@@ -41,8 +42,19 @@ def _is_no_name(word: str) -> bool:
 
 
 def _first_two(sheet: Sheet) -> list[int]:
-    """A column with no name is the index that pandas and R write."""
-    return [1, 2] if len(sheet.header) > 2 and not sheet.header[0] else [0, 1]
+    """The columns of nodes, where no header names them."""
+    if len(sheet.header) > 2 and not sheet.header[0]:  # the index that pandas and R write
+        return [1, 2]
+    if all(len(row) > 2 for row in sheet.rows):
+        first, second, third = ({row[at] for row in sheet.rows} for at in range(3))
+        if second <= ARROWS:
+            return [0, 2]
+        # As in `e 1 2` or `a binds b`: a column of words that are no nodes.
+        for words, nodes in (first, second), (second, first):
+            if nodes & third and not words & nodes and not any(map(NUMBER.fullmatch, words)):
+                advice = "Add a header that calls them source and target."
+                raise sheet.error(0, f"it is not clear which two columns hold the nodes. {advice}")
+    return [0, 1]
 
 
 def _check_widths(sheet: Sheet) -> None:

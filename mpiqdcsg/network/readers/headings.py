@@ -18,14 +18,18 @@ AXES = ("x", "lon", "long", "lng", "longitude", "easting"), ("y", "lat", "latitu
 
 def columns(header: list[str], pair: tuple[tuple[str, ...], ...]) -> list[int]:
     """The two columns that a header calls by the words of `ENDS` or `AXES`, or none."""
-    words = [re.sub(r"\(.*|\[.*|[\W_]", "", cell.lower()) for cell in header]
-    found = [[words.index(word) for word in choices if word in words] for choices in pair]
-    return [places[0] for places in found] if all(found) else []
+    parts = [re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", cell.lower())) for cell in header]
+    for most in (None, 1):  # whole names, then their first words, as in from_bus
+        words = ["".join(part[:most]) for part in parts]
+        found = [[words.index(word) for word in choices if word in words] for choices in pair]
+        if all(found):
+            return [places[0] for places in found]
+    return []
 
 
 def repeats_labels(header: list[str], rows: list[list[str]]) -> bool:
     """Whether the header names, after a corner, the same nodes as the first column does."""
-    if len(header) - len(rows) not in (0, 1) or len(rows[0]) != len(rows) + 1:
+    if len(header) - len(rows) not in (0, 1) or (len(rows[0]) != len(rows) + 1 and header[0]):
         return False
     labels = {row[0] for row in rows}
     return len(labels) == len(rows) and labels == set(header[-len(rows) :])
@@ -37,6 +41,8 @@ def separate(sheet: Sheet) -> Sheet:
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0] if rows else 0
     for place, row in enumerate(rows[:TOP]):
         below = rows[place + 1 :]
+        if header and repeats_labels(header, rows[place:]):
+            break
         if _is_header(row, below, width):
             header = row
         elif len(row) == width or (row[1:] and (NUMBER.fullmatch(row[0]) or _recurs(row, below))):

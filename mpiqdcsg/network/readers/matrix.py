@@ -25,6 +25,8 @@ def read(sheet: Sheet) -> Table:
             "--graph-format edges."
         )
     for place, row in enumerate(sheet.rows):
+        if first:  # between labels, a spreadsheet's empty cell means no link
+            row[1:] = [cell or "0" for cell in row[1:]] + ["0"] * (n + 1 - len(row))
         if len(row) != n + first:
             raise sheet.error(place, f"this row has {len(row) - first} entries, not {n}.")
     values = np.zeros((n, n))
