@@ -1,9 +1,16 @@
 """Starts MPI, and checks that the launcher belongs to the library."""
 
 import os
+from typing import NoReturn
+
+import mpi4py
 
 from mpiqdcsg.errors import InputError
 
+# MPICH would abort as it starts under Open MPI's launcher, before anything could say why.
+_LOOK_FIRST = "OMPI_COMM_WORLD_SIZE" in os.environ
+if _LOOK_FIRST and mpi4py.rc.initialize:
+    mpi4py.rc(initialize=False, finalize=True)
 try:
     from mpi4py import MPI
 except (ImportError, RuntimeError) as error:
@@ -32,14 +39,24 @@ def check_launcher() -> None:
     variable = next((name for name in LAUNCHERS if name in os.environ), None)
     if MPI.COMM_WORLD.size > 1 or variable is None or int(os.environ[variable]) == 1:
         return
-    if variable.startswith("SLURM") and "SLURM_PTY_PORT" in os.environ:
-        return  # typed into the shell of `srun --pty`, which is task 0 of its step
+    # A command typed into the shell of `srun --pty` has its step's variables, but is on its own.
+    if not (variable.startswith("SLURM") and "SLURM_PTY_PORT" in os.environ):
+        _refuse(variable, "sees only one")
+
+
+def _refuse(variable: str, symptom: str) -> NoReturn:
     if os.environ.get(LAUNCHERS[variable], "0") != "0":
         # Process 0 speaks for all. A failure here would let the launcher kill it first.
         raise SystemExit(0)
     raise InputError(
-        f"the launcher started {os.environ[variable]} processes ({variable}), but "
-        f"{library()} sees only one, so the two do not belong together. Use the mpirun "
-        "that came with this MPI library (beside `python`, if it came from a wheel). Under Slurm, "
-        "try `srun --mpi=pmi2` for MPICH or `srun --mpi=pmix` for Open MPI, or set SLURM_MPI_TYPE."
+        f"the launcher started {os.environ[variable]} processes ({variable}), but {library()} "
+        f"{symptom}, so the two do not belong together. Use the mpirun that came with this MPI "
+        "library (beside `python`, if it came from a wheel). Under Slurm, try `srun --mpi=pmi2` "
+        "for MPICH or `srun --mpi=pmix` for Open MPI, or set SLURM_MPI_TYPE to the same."
     )
+
+
+if _LOOK_FIRST and not MPI.Is_initialized():
+    if library().startswith("MPICH") and "--with-pmix" not in MPI.Get_library_version():
+        _refuse("OMPI_COMM_WORLD_SIZE", "cannot join them")
+    MPI.Init_thread()
