@@ -51,7 +51,7 @@ def restore(block: Block, path: Path, run: str, state: Mapping[str, Rows]) -> di
         saved = block.attempt(
             lambda: Saved(stack, path, run) if block.rank == 0 and path.exists() else None
         )
-        manifest = block.share(lambda: saved.manifest if saved else {})
+        manifest: dict[str, Any] = block.share(lambda: saved.manifest if saved else {})
         for name, rows in state.items() if manifest else ():
             rows.values[...] = _deal(block, saved, name, rows)
         return manifest

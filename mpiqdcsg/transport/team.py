@@ -1,5 +1,6 @@
 """Set-up and measurement between ranks, on a communicator that carries no frames."""
 
+import os
 import pickle
 import sys
 import time
@@ -118,7 +119,7 @@ class Team:
         Often many ranks fail in the same round. Each tells those above it, and the lowest speaks.
         """
         if isinstance(error, KeyboardInterrupt):
-            MPI.COMM_WORLD.Abort(130)
+            _abort(130)
         self.nudge(range(self.rank + 1, self.size), Tag.FAILURE)
         deadline = time.monotonic() + GRACE_SECONDS
         while time.monotonic() < deadline:
@@ -129,7 +130,7 @@ class Team:
         else:
             print(describe(error), file=sys.stderr, flush=True)
             time.sleep(0.1)  # a launcher drops output that it has not yet forwarded
-        MPI.COMM_WORLD.Abort(error.status if isinstance(error, Error) else 1)
+        _abort(error.status if isinstance(error, Error) else 1)
 
     def _all_arrive(self) -> bool:
         """Whether every rank calls this soon. A barrier could pair with another collective."""
@@ -150,6 +151,13 @@ class Team:
             if (waited := time.monotonic() - began) > 0.005:
                 time.sleep(min(waited / 20, 0.02))
         return bool(flag[0])
+
+
+def _abort(status: int) -> NoReturn:
+    MPI.COMM_WORLD.Abort(status)
+    # MPICH's returns once it has asked the launcher to end the job.
+    time.sleep(4 * GRACE_SECONDS)
+    os._exit(status)
 
 
 def _portable(error: Exception | None) -> Error | None:
