@@ -173,6 +173,20 @@ def test_other_columns_settle_what_a_point_means():
     assert problem.rows.features[:, 0].tolist() == [1250, 2500, 750]
 
 
+def test_shards_are_read_as_one_file_would_be():
+    saved(lines("a;code;y", "1,5;1;2", "2,5;2;3"), "part-0.csv")
+    saved(lines("a;code;y", "1.250;1.0;2", "2.500;2.0;7"), "part-1.csv")
+    refused("part-*.csv", "shard-{agent}.csv")
+    options = {"categorical": ["code"], "standardize": False}
+    refused("part-{agent}.csv", "points in part-1.csv", "--decimal", agents=2, **options)
+    problem = loaded("part-{agent}.csv", 2, decimal=",", **options)
+    assert problem.rows.features.tolist() == [[1.5, 1, 0], [2.5, 0, 1], [1250, 1, 0], [2500, 0, 1]]
+
+
+def test_test_rows_without_the_header_are_refused_for_that():
+    refused(saved(CLEAN), "none of the model's columns", test=saved(lines(*ROWS), "test.csv"))
+
+
 def test_tables_of_words_alone():
     rows = [f"{a},{b},{c}" for a in "xy" for b in "uvw" for c in "pe"]
     assert whole(saved(lines(*rows))).describe()["rows"] == 12
@@ -191,9 +205,10 @@ def test_the_target_and_the_loss_follow_the_data():
 
 
 def test_doubtful_columns_are_remarked_on():
-    frame = FRAME.assign(id=[f"n{k}" for k in range(40)], one=1, unused=None)
+    frame = FRAME.assign(id=[f"n{k}" for k in range(40)], one=1, unused=None, row=range(40))
     frame.loc[0, "town"] = "le mans"
     said = notes(loaded(saved(frame.to_csv(index=False)), target="bought"))
+    assert "number the rows, so consider --ignore for: 'row'." in said
     for phrase in ("--ignore for: 'id'", "model: 'one'", "'unused' is empty", "'le mans'"):
         assert phrase in said
 

@@ -31,6 +31,9 @@ class Outline:
     open_ended: bool
     dropped: dict[str, int]
     notes: list[str]
+    decimal: str | None
+    doubtful: bool
+    """Whether points were taken for decimal marks, though they might have marked thousands."""
 
 
 def outline(table: Table, loss: str | None) -> Outline:
@@ -54,7 +57,7 @@ def outline(table: Table, loss: str | None) -> Outline:
     }
     return Outline(
         *(table.source, len(table), table.target, columns, values, table.classes),
-        *(span, table.open_ended, table.dropped, table.notes),
+        *(span, table.open_ended, table.dropped, table.notes, table.decimal, table.doubtful),
     )
 
 
@@ -63,6 +66,12 @@ def align(source: str, outlines: Sequence[Outline], loss: str | None) -> Schema:
     first = outlines[0]
     for other in outlines[1:]:
         _check_alike(first, other)
+    commas = [one.source for one in outlines if one.decimal == ","]
+    if commas and (doubtful := [one.source for one in outlines if one.doubtful]):
+        raise InputError(
+            f"{commas[0]} has decimal commas, so the points in {doubtful[0]} may mark thousands. "
+            "If they do, give --decimal , and otherwise save all shards alike."
+        )
     columns: dict[str, list[str] | None] = dict.fromkeys(first.columns)
     for name in columns:
         if first.columns[name] is not None:

@@ -23,6 +23,7 @@ _NUMBER = {
     for mark, groups in {".": ", '’", ",": ". '’"}.items()
 }
 _SIMPLE = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
+_WHOLE = re.compile(r"^(-?\d+)\.0$")
 _PLAIN = {
     ".": str.maketrans("", "", ", '’"),
     ",": str.maketrans(",", ".", ". '’"),
@@ -97,6 +98,8 @@ def _trimmed(text: Text) -> Text:
     levels = (
         unicodedata.normalize("NFC", " ".join(level.strip("\0").split())) for level in text.levels
     )
+    # pandas writes the code 2 as 2.0 in a file where its column has a gap.
+    levels = (_WHOLE.sub(r"\1", level) for level in levels)
     codes = [-1 if is_missing(level) else merged.setdefault(level, len(merged)) for level in levels]
     return Text(text.spread(codes, -1), list(merged))
 

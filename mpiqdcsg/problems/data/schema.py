@@ -111,10 +111,15 @@ class Schema:
         if self.columns is None:
             return []
         text = {name: levels for name, levels in self.columns.items() if levels}
+        # The variance of 1, 2, …, n. In a file sorted by class, such an id gives the answer away.
+        counters = np.isclose(variances, (rows**2 - 1) / 12, rtol=1e-9) & (rows > 20)
         findings: dict[str, Sequence[object]] = {
             "Read as categories": list(text),
             "Nearly every row differs, so consider --ignore for": [
                 name for name, levels in text.items() if len(levels) > max(20, rows / 2)
+            ],
+            "Seems to number the rows, so consider --ignore for": [
+                *itertools.compress(self.names(), counters)
             ],
             "Spelt almost alike, but taken as different": [
                 level for levels in (*text.values(), self.classes or ()) for level in _alike(levels)

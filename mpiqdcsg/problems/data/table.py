@@ -108,6 +108,8 @@ class Table:
     """The target is known to name classes, though it may do so with numbers."""
     decimal: str | None = None
     """The decimal mark, where the source as a whole shows it."""
+    doubtful: bool = False
+    """Where it does not: whether a point, as in 1.250, was taken for the decimal mark."""
     locate: Callable[[int], str] = lambda row: f"row {row + 1}"
     notes: list[str] = field(default_factory=list)
     dropped: dict[str, int] = field(default_factory=dict)

@@ -32,7 +32,7 @@ def read(data: Any, reading: Reading) -> Table:
 
 
 def _read_file(path: Path, reading: Reading) -> Table:
-    if path.exists() and not path.is_file():
+    if not path.is_file() and (path.exists() or {"*", "{"} & set(str(path))):
         raise InputError(
             f"{path} is not a regular file. Name one, or one for each agent, as in "
             "shard-{agent}.csv."

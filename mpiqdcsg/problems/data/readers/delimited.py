@@ -30,6 +30,11 @@ def read(path: Path, reading: Reading) -> Table:
     if given and not given[0].strip() and names[0] not in reading.names:
         kept.pop(names[0], None)
         table.notes.append("Left out the first column, which has no name: it numbers the rows.")
+    if layout.head and reading.known and not kept:
+        raise InputError(
+            f"{path} has none of the model's columns, such as {reading.known[0]!r}. Give it the "
+            "same header as the training data."
+        )
     if not layout.head or not kept:
         return table
 
@@ -40,8 +45,11 @@ def read(path: Path, reading: Reading) -> Table:
     for name, at in kept.items():
         if at not in numeric:
             cells.refuse_ids(table, name, {row[at] for row in whole})
-    marks = cells.decimal_marks({row[at] for row in whole[:50] for at in numeric})
-    table.decimal = reading.decimal or (marks.pop() if len(marks) == 1 else None)
+    sample = {row[at] for row in whole[:50] for at in numeric}
+    marks = cells.decimal_marks(sample)
+    table.decimal = reading.decimal or (min(marks) if len(marks) == 1 else None)
+    if not marks and not table.decimal:
+        table.doubtful = any("." in cell and cells.is_number(cell) for cell in sample)
 
     columns = _parse(path, layout, list(kept.values()), numeric, table.decimal == ",")
     table.columns = dict(zip(kept, columns, strict=True))
