@@ -307,6 +307,11 @@ def test_the_order_cuts_few_links_however_the_nodes_were_numbered(graph, ranks, 
     assert np.count_nonzero(rank[network.sources] != rank[network.targets]) // 2 <= most
 
 
+def test_a_large_random_graph_is_not_halved_like_a_mesh(monkeypatch):
+    monkeypatch.delattr("mpiqdcsg.network.placement._halved")
+    assert sorted(build("random", agents=2000).order) == list(range(2000))
+
+
 def test_another_process_gets_the_same_weights_without_heavy_imports():
     network = build("matchings", drop=0.2)
     Path("network.pickle").write_bytes(pickle.dumps(network))

@@ -8,7 +8,7 @@ from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network.graph import ends
 from mpiqdcsg.network.search import Neighbours, depths, sweep
 
-SMALL = 16
+SMALL, LARGE = 16, 1000
 
 
 def order(near: Neighbours, codes: Array) -> Array:
@@ -28,7 +28,11 @@ def order(near: Neighbours, codes: Array) -> Array:
     if codes.size > n * max(64, n // 4):
         return np.arange(n)
     numbered = list(range(n))
-    return min(map(np.array, (numbered, _grown(near), _halved(near, numbered))), key=cost)
+    orders = [numbered, _grown(near)]
+    # Halving is slow, and a large graph in which all agents are near one another is no mesh.
+    if n <= LARGE or depths(sweep(near, 0)).max() > n.bit_length():
+        orders.append(_halved(near, numbered))
+    return min(map(np.array, orders), key=cost)
 
 
 def _grown(near: Neighbours) -> list[int]:

@@ -37,7 +37,7 @@ def repeats_labels(header: list[str], rows: list[list[str]]) -> bool:
 
 def separate(sheet: Sheet) -> Sheet:
     """Move the header out of the rows, and drop titles and empty leading columns."""
-    rows, start, header = sheet.rows, 0, []
+    rows, start, header = sheet.rows, 0, list[str]()
     width = Counter(map(len, reversed(rows))).most_common(1)[0][0] if rows else 0
     for place, row in enumerate(rows[:TOP]):
         below = rows[place + 1 :]
