@@ -140,6 +140,11 @@ def test_rows_with_missing_values_are_dropped_aloud(blank):
     assert problem.describe()["rows"] == 40 and "Dropped 3 of 43 rows" in notes(problem)
 
 
+def test_last_rows_with_only_a_category_are_counted_as_incomplete():
+    problem = whole(saved(lines("town,y", "Oslo,1", "Rome,2", "Oslo,4", "Rome,", "Oslo,")))
+    assert "Dropped 2 of 5 rows" in notes(problem)
+
+
 @pytest.mark.parametrize("before", [3, 5000])
 def test_a_stray_word_is_named_and_never_makes_a_category(before):
     rows = (ROWS * 125)[:before]

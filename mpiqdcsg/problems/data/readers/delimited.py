@@ -53,7 +53,7 @@ def read(path: Path, reading: Reading) -> Table:
 
     columns = _parse(path, layout, list(kept.values()), numeric, table.decimal == ",")
     table.columns = dict(zip(kept, columns, strict=True))
-    if len(kept) > 1 and min(kept.values()) == 0:
+    if len(kept) > 1 and 0 in numeric:
         _drop_footer(table)
     _refuse_totals(table)
     return table
@@ -152,7 +152,7 @@ def _tidy_rows(path: Path, layout: Layout) -> Iterator[list[str]]:
 
 
 def _drop_footer(table: Table) -> None:
-    """Notes under a table, such as its source, fill only the first column of the last rows."""
+    """Notes under a table, alone in their rows, would pass for stray words in its first column."""
     (name, first), *others = table.columns.items()
     if not isinstance(first, Text):
         return
