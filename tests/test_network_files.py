@@ -84,6 +84,7 @@ def test_arrays_and_frames():
         'Length (km),"To",From\n"1,5",2,1\n2,3,2\n,3,1\n4,4,3\n',
         ",1,2\n,2,3\n,1,3\n,3,4\n",
         "1 2 0.5\n2 3\n1 3\n3 4 2\n",
+        "a,b,start_day,end_day\n1,2,5,6\n2,3,5,7\n1,3,6,8\n3,4,7,9\n",
         "1 -> 2\n2 -> 3\n1 -> 3\n3 -> 4\n",
         "1,2 # backbone\n2,3\n1,3\n3,4 # spare\n",
         "line,from_bus,to_bus,r\n1,1,2,0.5\n2,2,3,0.5\n3,1,3,0.5\n4,3,4,0.5\n",
@@ -154,6 +155,11 @@ def test_positions_link_nodes_within_the_radius(header):
 
 def test_nodes_exactly_a_radius_apart_are_linked():
     assert len(edges(read("name;lat;lon\na;0;0,1\nb;0;0,4\nc;0;0,7\n", radius=0.3))) == 2
+
+
+@pytest.mark.parametrize("header", ["id,x,y,z", "id,x (m),y (m),z (m)", "id,x_m,y_m,z_m"])
+def test_height_counts_towards_the_distance(header):
+    assert len(edges(read(f"{header}\na,0,0,0\nb,0,0,1\nc,0,0,2\n", radius=1.5))) == 2
 
 
 def test_positions_or_edges_is_never_guessed():

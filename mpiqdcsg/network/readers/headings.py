@@ -19,8 +19,8 @@ AXES = ("x", "lon", "long", "lng", "longitude", "easting"), ("y", "lat", "latitu
 def columns(header: list[str], pair: tuple[tuple[str, ...], ...]) -> list[int]:
     """The two columns that a header calls by the words of `ENDS` or `AXES`, or none."""
     parts = [re.findall(r"[^\W_]+", re.sub(r"[(\[].*", "", cell.lower())) for cell in header]
-    for most in (None, 1):  # whole names, then their first words, as in from_bus
-        words = ["".join(part[:most]) for part in parts]
+    # A first word, as in from_bus, counts only on the left: further along it is start_date.
+    for words in ["".join(part) for part in parts], ["".join(part[:1]) for part in parts[:3]]:
         found = [[words.index(word) for word in choices if word in words] for choices in pair]
         if all(found):
             return [places[0] for places in found]

@@ -1,5 +1,7 @@
 """Node positions, `id x y`, with a link between every two nodes that are within a radius."""
 
+import re
+
 import numpy as np
 
 from mpiqdcsg.errors import InputError
@@ -61,7 +63,7 @@ def _layout(sheet: Sheet) -> tuple[int | None, list[int]]:
     """The column of ids, if there is one, and the columns of coordinates."""
     header = [cell.lower() for cell in sheet.header]
     if axes := columns(header, AXES):
-        axes += [header.index("z")] if "z" in header else []
+        axes += [at for at, name in enumerate(header) if re.match(r"z(?![a-z])", name)][:1]
         named = [header.index(word) for word in ("id", "node", "name", "label") if word in header]
         leading = [column for column in range(min(axes)) if header[column]]
         return next(iter(named + leading), None), axes
