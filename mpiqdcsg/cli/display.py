@@ -8,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from mpiqdcsg.interfaces.problem import SCORES
+
 Show = Callable[[int, int | None, float | None], None]
 
 ENDINGS = {
@@ -140,14 +142,14 @@ def outcome_rows(summary: Mapping[str, Any], path: Path) -> dict[str, str | None
         "slope": None
         if summary["exact"]
         else shown("slope", "{:.2f} (log error against log round)"),
-        **{name.replace("_", " "): shown(name, "{:.4g}") for name in summary if _is_score(name)},
+        **{
+            name.replace("_", " "): shown(name, "{:.4g}")
+            for name in summary
+            if name.endswith(SCORES)
+        },
         "bits per link": amount(bits, "bit") + saving,
         "time": f"{summary['seconds']:.3g} s"
         + (f", {1e6 * summary['seconds'] / k:,.1f} µs a round" if k else ""),
         "results": str(path),
         "to continue": f"mpiqdcsg --resume --out {shlex.quote(str(path))}" if paused else None,
     }
-
-
-def _is_score(name: str) -> bool:
-    return name.endswith(("_accuracy", "_rmse", "_loss"))

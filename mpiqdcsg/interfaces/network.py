@@ -64,8 +64,8 @@ class Network(Protocol):
     def constants(self) -> dict[str, float]:
         """`gap`, 1 − σ₂, and `lambda_min`, the least eigenvalue, of a round's mean A.
 
-        `connectivity`, λ₂ of the unweighted Laplacian of all the links. Where A is not symmetric, `lambda_min` is that
-        of its symmetric part, and Λ takes every link both ways. A lone agent has all four at 1.
+        Where A is not symmetric, `lambda_min` is that of its symmetric part. `connectivity` is λ₂
+        of the unweighted Laplacian of all the links, taken both ways. A lone agent has all at 1.
         """
 
     @property

@@ -9,6 +9,9 @@ from typing import Any
 from mpiqdcsg.interfaces.arrays import Array, slices
 from mpiqdcsg.interfaces.team import Block
 
+SCORES = ("_accuracy", "_rmse", "_loss")
+"""The endings of the names under which `conclude` reports scores."""
+
 
 @dataclass(frozen=True)
 class Columns:

@@ -100,7 +100,7 @@ def _errors(page: Page, groups: Sequence[Group]) -> None:
     for name, against, caption in (
         ("rounds", "iteration", "Error against rounds."),
         ("bits", "bits", "Error against all the bits that the busiest link has carried one way."),
-        ("seconds", "seconds", "Error against time, without set-up, measuring and round 1."),
+        ("seconds", "seconds", "Error against time, without set-up and measuring."),
     ):
         page.figure(f"error-{name}", curves.errors(groups, against, whole), caption)
     parts = [curves.CONSENSUS, curves.OPTIMALITY if known else curves.GRADIENT]

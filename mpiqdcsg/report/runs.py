@@ -111,9 +111,6 @@ def _readings(path: Path) -> dict[str, Array]:
     table = read_metrics(path)
     if missing := [name for name in COLUMNS if name not in table]:
         raise InputError(f"{path} is damaged: it has no column {missing[0]}")
-    # The first round loads the kernels, or even compiles them.
-    first = table["seconds"][table["iteration"] == 1].sum()
-    table["seconds"] = np.maximum(table["seconds"] - first, 0)
     return table
 
 

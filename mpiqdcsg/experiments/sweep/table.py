@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,8 @@ from typing import Any
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.experiments.sweep.grid import Point, name_of, varying
+from mpiqdcsg.interfaces.cells import as_text
+from mpiqdcsg.interfaces.problem import SCORES
 from mpiqdcsg.monitor import PAUSES, failure
 from mpiqdcsg.store.files import FORMAT, read_json, replacing, write_json, writing
 from mpiqdcsg.store.folder import LOCK, SETTINGS, SUMMARY, lock
@@ -118,7 +119,7 @@ def tabulate(folder: Path, points: Mapping[Path, Point]) -> list[Standing]:
 def scores(summaries: list[dict[str, Any]]) -> list[str]:
     """The names under which runs on data were scored."""
     found = (name for summary in summaries for name in summary)
-    return [name for name in dict.fromkeys(found) if name.endswith(("_accuracy", "_rmse", "_loss"))]
+    return [name for name in dict.fromkeys(found) if name.endswith(SCORES)]
 
 
 def as_text(value: Any) -> str:
@@ -137,11 +138,5 @@ def _as_csv(standings: list[Standing]) -> str:
         results = [run.status, found.get("iterations"), *map(found.get, measures)]
         rows.append([*map(settings.get, names), *results, f"{RUNS}/{run.path.name}", run.message])
     text = io.StringIO()
-    csv.writer(text).writerows([_inert(as_text(cell)) for cell in row] for row in rows)
+    csv.writer(text).writerows([as_text(as_text(cell)) for cell in row] for row in rows)
     return text.getvalue()
-
-
-def _inert(cell: str) -> str:
-    """A spreadsheet would run a cell that starts like a formula. A negative number is harmless."""
-    formula = re.match(r"\s*[=+\-@]", cell) and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", cell)
-    return f"'{cell}" if formula else cell

@@ -11,6 +11,7 @@ import numpy as np
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
+from mpiqdcsg.interfaces.cells import as_text
 from mpiqdcsg.problems.data import readers
 from mpiqdcsg.problems.data.cleaning import gaps, interpreted
 from mpiqdcsg.problems.data.readers import arrays
@@ -67,7 +68,7 @@ class Model:
         heads = classes if self.schema.outputs > 1 else ["coefficient"]
         with (folder / "model.csv").open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["feature", *map(_as_text, heads)])
+            writer.writerow(["feature", *(as_text(spell(head)) for head in heads)])
             writer.writerows(zip(_names(self.schema), *self.coefficients.tolist(), strict=True))
         dialect = {name: getattr(self.reading, name) for name in ("separator", "decimal", "header")}
         facts = {"format": FORMAT, "schema": asdict(self.schema), "reading": dialect}
@@ -100,9 +101,4 @@ def winners(scores: Array) -> Array:
 
 
 def _names(schema: Schema) -> list[str]:
-    return [*map(_as_text, schema.names()), "intercept"]
-
-
-def _as_text(name: str | float) -> str:
-    """A spreadsheet would run text that starts like a formula."""
-    return f"'{name}" if isinstance(name, str) and name.startswith(tuple("=+-@")) else spell(name)
+    return [*map(as_text, schema.names()), "intercept"]
