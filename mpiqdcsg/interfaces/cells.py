@@ -3,7 +3,7 @@
 import re
 
 
-def as_text(cell: str) -> str:
+def inert(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula. A negative number is harmless."""
     formula = re.match(r"\s*[=+\-@]", cell) and not re.fullmatch(r"-[\d.]+(e[+-]?\d+)?", cell)
     return f"'{cell}" if formula else cell

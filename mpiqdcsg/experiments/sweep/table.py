@@ -10,7 +10,7 @@ from typing import Any
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.experiments.sweep.grid import Point, name_of, varying
-from mpiqdcsg.interfaces.cells import as_text
+from mpiqdcsg.interfaces.cells import inert
 from mpiqdcsg.interfaces.problem import SCORES
 from mpiqdcsg.monitor import PAUSES, failure
 from mpiqdcsg.store.files import FORMAT, read_json, replacing, write_json, writing
@@ -138,5 +138,5 @@ def _as_csv(standings: list[Standing]) -> str:
         results = [run.status, found.get("iterations"), *map(found.get, measures)]
         rows.append([*map(settings.get, names), *results, f"{RUNS}/{run.path.name}", run.message])
     text = io.StringIO()
-    csv.writer(text).writerows([as_text(as_text(cell)) for cell in row] for row in rows)
+    csv.writer(text).writerows([inert(as_text(cell)) for cell in row] for row in rows)
     return text.getvalue()

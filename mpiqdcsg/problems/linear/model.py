@@ -11,7 +11,7 @@ import numpy as np
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.interfaces.cells import as_text
+from mpiqdcsg.interfaces.cells import inert
 from mpiqdcsg.problems.data import readers
 from mpiqdcsg.problems.data.cleaning import gaps, interpreted
 from mpiqdcsg.problems.data.readers import arrays
@@ -68,7 +68,7 @@ class Model:
         heads = classes if self.schema.outputs > 1 else ["coefficient"]
         with (folder / "model.csv").open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
-            writer.writerow(["feature", *(as_text(spell(head)) for head in heads)])
+            writer.writerow(["feature", *(inert(spell(head)) for head in heads)])
             writer.writerows(zip(_names(self.schema), *self.coefficients.tolist(), strict=True))
         dialect = {name: getattr(self.reading, name) for name in ("separator", "decimal", "header")}
         facts = {"format": FORMAT, "schema": asdict(self.schema), "reading": dialect}
@@ -101,4 +101,4 @@ def winners(scores: Array) -> Array:
 
 
 def _names(schema: Schema) -> list[str]:
-    return [*map(as_text, schema.names()), "intercept"]
+    return [*map(inert, schema.names()), "intercept"]
