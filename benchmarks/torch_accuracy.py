@@ -21,13 +21,12 @@ GOSSIP = {
     "2-bits": {},
     "no-overlap": {"overlap": False},
     "1-bit": {"bits": 1},
-    "4-bits": {"bits": 4},
     "8-bits": {"bits": 8},
     "4-local-steps": {"local_steps": 4},
+    "4-local-steps-no-overlap": {"local_steps": 4, "overlap": False},
     "matchings": {"graph": "matchings:complete"},
     "drop-0.3": {"drop": 0.3},
-    "choco-sign": {"codec": "sign", "overlap": False},
-    "choco-qsgd-2": {"codec": "qsgd", "bits": 2, "overlap": False},
+    "choco-qsgd-4-bits": {"codec": "qsgd", "bits": 4, "overlap": False},
 }
 METHODS = ["all-reduce", "alone", *GOSSIP]
 

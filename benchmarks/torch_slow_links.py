@@ -9,6 +9,7 @@ starts after the ranks have connected and have the same weights.
 """
 
 import argparse
+import gc
 import itertools
 import json
 import os
@@ -110,6 +111,8 @@ def on_a_host(plan: dict[str, Any]) -> None:
             print(
                 f"| {method} | {seconds / len(runs):.2f} | {each} | {1e3 * seconds / steps:.0f} |"
             )
+    gc.collect()  # a model that still holds the group keeps gloo's threads alive into the exit
+    dist.barrier()
     dist.destroy_process_group()
 
 
@@ -131,6 +134,7 @@ def main() -> None:
     with hosts.cluster(RANKS, 100e6) as cluster:
         plan = json.dumps({"first": cluster[0].address, "goals": goals, "methods": methods})
         variables = {"GLOO_SOCKET_IFNAME": hosts.INTERFACE, "SLOW_LINKS_PLAN": plan}
+        variables["TORCH_CPP_LOG_LEVEL"] = "ERROR"  # or it warns that the hosts have no DNS
         command = [*cluster.launcher(), Path(__file__).resolve()]
         sys.stdout.flush()
         subprocess.run(command, env=launching.ENVIRONMENT | variables, check=True, timeout=900)

@@ -121,7 +121,7 @@ def mixing_keeps_the_mean_for_any_codec_type_and_memory_order():
             views = [layer.detach().normal_() for layer in layers]
             views[1] = torch.view_as_real(views[1])
             mean, before = gathered(views).mean(0), gathered(views).var(0).sum()
-            for _ in range(60):
+            for _ in range(150):
                 optimizer.step()
             assert (gathered(views).mean(0) - mean).abs().max() < 1e-4, (codec, graph)
             assert gathered(views).var(0).sum() < before / 10, (codec, graph)
@@ -227,7 +227,9 @@ def bfloat16_trains():
     model = network().bfloat16()
     before, optimizer = loss(model, 0), wrap(model.parameters())
     train(model, optimizer, range(100))
-    assert loss(model, 0) < before / 5 and spread(model.parameters()) < 0.1
+    optimizer.param_groups[0]["lr"] = 0
+    train(model, optimizer, range(50))
+    assert loss(model, 0) < before / 5 and spread(model.parameters()) < 0.03
     assert optimizer.averaged_model(model)[0].weight.dtype == torch.bfloat16
 
 

@@ -18,6 +18,7 @@ NOTICE_TAG = 7
 LONGEST_NAP = 1e-3
 
 _courier = ThreadPoolExecutor(1, "mpiqdcsg")
+_paces: list["Pace"] = []
 
 
 class Pace:
@@ -27,10 +28,7 @@ class Pace:
         self._awaited: list[Callable[[], bool]] = []
         self._notices: dict[int, tuple[str, int]] = {}
         self._lock = threading.Lock()
-        # MPI_Finalize begins by deleting these attributes, so a script may call it itself.
-        key = MPI.Comm.Create_keyval(delete_fn=lambda *_: self._leave())
-        MPI.COMM_SELF.Set_attr(key, True)
-        atexit.register(lambda: None if MPI.Is_finalized() else MPI.COMM_SELF.Delete_attr(key))
+        _paces.append(self)
 
     def begin(self, arrivals: Iterable[Callable[[], bool]], background: bool) -> None:
         """A round has started. MPI moves long frames only while someone asks after them."""
@@ -46,21 +44,18 @@ class Pace:
 
     def meet(self, deed: str) -> None:
         """Before anything collective: make sure that the neighbours are about to do it too."""
-        self._announce(deed)
+        self.announce(deed)
+        self.expect(deed)
+
+    def announce(self, deed: str) -> None:
+        for rank in self.neighbours:
+            self.team.comm.send((deed, self.rounds), rank, NOTICE_TAG)
+
+    def expect(self, deed: str) -> None:
+        self.wait()
         self._until(lambda: self._heard_all(deed))
         with self._lock:
             self._notices.clear()
-
-    def _announce(self, deed: str) -> None:
-        for rank in self.neighbours:
-            self.team.comm.send((deed, self.rounds), rank, NOTICE_TAG)
-        self.wait()
-
-    def _leave(self) -> None:
-        try:
-            self._announce("ended")
-        except RunError as error:
-            self.team.abort(error)
 
     def _until(self, ready: Callable[[], bool]) -> None:
         """Poll with growing naps. MPI's own wait would take a core from the computation."""
@@ -97,3 +92,20 @@ class Pace:
             "All ranks must take the same number of steps, and call the optimizer's methods "
             "together (`state_dict` excepted)."
         )
+
+
+def _leave(*_: object) -> None:
+    """A neighbour may be waiting on any of the optimizers, so all speak before any listens."""
+    for pace in _paces:
+        pace.announce("ended")
+    for pace in _paces:
+        try:
+            pace.expect("ended")
+        except RunError as error:
+            pace.team.abort(error)
+
+
+# MPI_Finalize begins by deleting such attributes, so this serves a script that calls it, too.
+_key = MPI.Comm.Create_keyval(delete_fn=_leave)
+MPI.COMM_SELF.Set_attr(_key, True)
+atexit.register(lambda: None if MPI.Is_finalized() else MPI.COMM_SELF.Delete_attr(_key))
