@@ -84,7 +84,7 @@ def test_arrays_and_frames():
         'Length (km),"To",From\n"1,5",2,1\n2,3,2\n,3,1\n4,4,3\n',
         ",1,2\n,2,3\n,1,3\n,3,4\n",
         "1 2 0.5\n2 3\n1 3\n3 4 2\n",
-        "a,b,start_day,end_day\n1,2,5,6\n2,3,5,7\n1,3,6,8\n3,4,7,9\n",
+        "a,b,start_day,end_day\n1,2,5,6\n2,3,5,7\n1,3,6,8\n3,4,7,9\n3,4,8,9\n",
         "1 -> 2\n2 -> 3\n1 -> 3\n3 -> 4\n",
         "1,2 # backbone\n2,3\n1,3\n3,4 # spare\n",
         "line,from_bus,to_bus,r\n1,1,2,0.5\n2,2,3,0.5\n3,1,3,0.5\n4,3,4,0.5\n",
