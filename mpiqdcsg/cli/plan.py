@@ -92,9 +92,12 @@ def _costs(plan: "Plan") -> dict[str, str | None]:
 
 
 def _advice(plan: "Plan") -> dict[str, str | None]:
-    times = ", ".join(f"{bits}: {_time(time)}" for bits, time in plan.seconds_by_bits.items())
+    times, best = plan.seconds_by_bits, plan.best_bits
+    sensible = {bits: time for bits, time in times.items() if time < 100 * plan.seconds}
+    ratios = (f"{bits}: ×{time / plan.seconds:.2f}" for bits, time in sensible.items())
     return {
-        "soonest": f"--bits {plan.best_bits} ({times})" if times else None,
+        "time by bits": ", ".join(ratios),
+        "soonest": f"--bits {best}, in {_time(times[best])}" if best else None,
         "best batch": f"--batch {plan.best_batch}" if plan.best_batch else None,
         "best local steps": f"--local-steps {tau}" if (tau := plan.best_local_steps) else None,
     }
@@ -110,8 +113,6 @@ def _constants(constants: Mapping[str, Any]) -> str:
 
 
 def _time(seconds: float) -> str:
-    if seconds == float("inf"):
-        return "never"
     for unit, length, least in (("days", 86400, 2), ("h", 3600, 2), ("min", 60, 2), ("s", 1, 1)):
         if seconds >= 0.9995 * least * length:
             return f"{seconds / length:.3g} {unit}"

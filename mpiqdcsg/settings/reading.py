@@ -14,6 +14,10 @@ from mpiqdcsg.settings.method import own_constants
 
 OBJECT = "<a Python object>"
 """Stands in a run's record for what JSON cannot hold, and so must be passed again."""
+NOT_SETTINGS = (
+    ". A word that follows no option is taken for a TOML file: give data as --data PATH, and join "
+    "a list with commas."
+)
 
 
 def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -21,8 +25,12 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot read the settings in {path}: {error}") from None
+        hint = "" if Path(path).suffix == ".toml" else NOT_SETTINGS
+        raise InputError(f"cannot read the settings in {path}: {error}{hint}") from None
     given = {key.lower().replace("-", "_"): value for key, value in table.items()}
+    for name, value in given.items():
+        if isinstance(value, dict) and name != "bit_schedule":
+            raise InputError(f"{path} has a section [{name}]. Put its keys at the top level.")
     for name in marked("path") & given.keys():
         given[name] = _anchored(given[name], Path(path).parent)
     return given

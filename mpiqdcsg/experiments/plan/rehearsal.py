@@ -84,6 +84,8 @@ class Rehearsal:
             rehearsed = gradient_seconds(pose(self.part, model.network, self.settings), self.held)
             own = self.held * model.gradient_seconds(model.settings.batch)
             self.dearer = own - rehearsed * self.scale
+        # Some kernels are first needed in later rounds, and compiling them must not be timed.
+        iterate(self.job(dim=min(self.dim, 2)).algorithm.step, Clock(), 70, [])
 
     def job(self, **changes: Any) -> Job:
         network, settings = self.model.network, replace(self.settings, **changes)
