@@ -11,8 +11,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-
 from launching import ENVIRONMENT, cli, launcher, python
+
 from mpiqdcsg.cli import COMMANDS
 
 
@@ -75,6 +75,7 @@ def test_options_override_the_file():
         ("--resume", "needs --out"),
         ("typo.toml", "Did you mean 'iterations'"),
         ("missing.toml", "missing.toml"),
+        ("apart.txt", "Data goes after --data"),
         ("swep", "Did you mean 'sweep'"),
     ],
 )
@@ -113,6 +114,12 @@ def test_help_and_import_start_neither_mpi_nor_numba(command):
     assert f"usage: mpiqdcsg {command}" in asked.stdout
     assert "numba" not in asked.stderr
     assert "mpi4py" not in asked.stderr
+
+
+def test_a_repeated_list_option_adds_to_the_list():
+    Path("t.csv").write_text("a,b,c,y\n1,2,3,4\n2,1,5,5\n4,4,4,1\n")
+    cli(*["--data", "t.csv", "--agents", "2", "--ignore", "a", "--ignore", "b", "--out", "run"])
+    assert summary("run")["dim"] == 2
 
 
 def test_only_one_rank_prints_the_help():

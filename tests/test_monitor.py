@@ -3,10 +3,10 @@
 import tracemalloc
 
 import numpy as np
+import plain
 import pytest
 
 import mpiqdcsg
-import plain
 from mpiqdcsg import Objective, RunError, solve
 
 
@@ -65,6 +65,23 @@ def test_without_mu_the_stop_is_no_certificate():
     assert not result.summary["certified"]
     assert "not a certificate" in result.summary["notes"][0]
     np.testing.assert_allclose(result.solution, 2, rtol=1e-5)
+
+
+def test_without_mu_a_shallow_valley_is_not_taken_for_the_optimum():
+    def local(agent, agents):
+        return Objective(2, lambda x: np.array([1, 1e-3]) * (x - agent))
+
+    result = solve(objective=local, agents=4, algorithm="nids", tolerance=1e-2)
+    np.testing.assert_allclose(result.solution, 1.5, rtol=0.05)
+
+
+@pytest.mark.parametrize("mu", [None, 0.1])
+def test_an_objective_need_not_be_defined_at_the_origin(mu):
+    def local(agent, agents):
+        return Objective(3, lambda x: 2 + agent / 3 - 1 / x, mu=mu)
+
+    result = solve(objective=local, agents=4, start=0.5)
+    np.testing.assert_allclose(result.solution, 0.4, rtol=1e-5)
 
 
 @pytest.mark.parametrize("monitor", [None, "off"])

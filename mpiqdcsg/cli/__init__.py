@@ -57,6 +57,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except MemoryError:
         print("mpiqdcsg: error: out of memory. Use more hosts, or a smaller job.", file=sys.stderr)
         return 1
+    except BrokenPipeError:  # as from `| head`; Python's last flush must not complain either
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
     except KeyboardInterrupt:
         return 130
     finally:

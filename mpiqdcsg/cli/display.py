@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from mpiqdcsg.interfaces.problem import SCORES
+from mpiqdcsg.jit import busy_seconds
 
 Show = Callable[[int, int | None, float | None], None]
 
@@ -23,10 +24,16 @@ ENDINGS = {
 @contextmanager
 def progress(unit: str = "round") -> Iterator[Show]:
     """A bar on a terminal. Anywhere else, plain lines, ever further apart."""
-    began = time.monotonic()
+    began = time.monotonic() - busy_seconds()
     with ExitStack() as stack:
-        show, wait = (_bar(stack, unit), 0.3) if on_a_terminal() else (_lines(began, unit), 2.0)
-        yield lambda *state: show(*state) if time.monotonic() - began > wait else None
+        show, wait = (
+            (_bar(stack, unit), 0.3) if on_a_terminal() else (_lines(time.monotonic(), unit), 2.0)
+        )
+        yield (
+            lambda *state: (
+                show(*state) if time.monotonic() - busy_seconds() - began > wait else None
+            )
+        )
 
 
 def on_a_terminal() -> bool:
@@ -128,6 +135,7 @@ def outcome_rows(summary: Mapping[str, Any], path: Path) -> dict[str, str | None
     if not summary["certified"]:
         stop = "{:.2g}, on the gradient norm (not a certificate)"
     saving = f", {bits / (64 * summary['dim'] * k):.1%} of float64's" if bits else ""
+    scores = [name for name in summary if name.endswith(SCORES)]
     paused = ENDINGS[summary["stop_reason"]].startswith("UNFINISHED")
     return {
         "run": ENDINGS[summary["stop_reason"]].format(k=f"{k:,}"),
@@ -142,11 +150,7 @@ def outcome_rows(summary: Mapping[str, Any], path: Path) -> dict[str, str | None
         "slope": None
         if summary["exact"]
         else shown("slope", "{:.2f} (log error against log round)"),
-        **{
-            name.replace("_", " "): shown(name, "{:.4g}")
-            for name in summary
-            if name.endswith(SCORES)
-        },
+        **{name.replace("_", " "): shown(name, "{:.4g}") for name in scores},
         "bits per link": amount(bits, "bit") + saving,
         "time": f"{summary['seconds']:.3g} s"
         + (f", {1e6 * summary['seconds'] / k:,.1f} µs a round" if k else ""),

@@ -64,6 +64,11 @@ class Parser(argparse.ArgumentParser):
             if word.startswith("-"):
                 raise unknown("option", word.partition("=")[0], self._option_string_actions)
             self.error(f"{word!r} belongs to no option")
+        if not (config := getattr(arguments, "config", None) or ".toml").lower().endswith(".toml"):
+            self.error(
+                f"{config!r} belongs to no option, and is no .toml file of settings. Data goes "
+                "after --data, and a list is joined by commas"
+            )
         return vars(arguments)
 
     def error(self, message: str) -> NoReturn:
@@ -79,4 +84,14 @@ class Parser(argparse.ArgumentParser):
                 how["nargs"] = len(option.metavar)
             elif self.several:
                 how["nargs"] = "+"
+            elif option.metavar == "COLUMNS":
+                how["action"] = _Join
             group.add_argument(spelt(name), help=option.help.replace("%", "%%"), **how)
+
+
+class _Join(argparse.Action):
+    """A repeated option adds to its list."""
+
+    def __call__(self, parser: Any, found: Any, value: Any, option: str | None = None) -> None:
+        before = getattr(found, self.dest, None)
+        setattr(found, self.dest, value if before is None else f"{before},{value}")

@@ -15,6 +15,8 @@ class Reading:
     """x̄."""
     error: float
     """What a tolerance is tested against. With μ > 0, a proven bound on max‖xᵢ − x*‖/‖x̄‖."""
+    scale: float
+    """What `error` is relative to: ‖x̄‖, unless the optimum is the origin."""
     size: float
     """The root mean square of the ‖xᵢ‖."""
     metrics: dict[str, float | None]
@@ -63,28 +65,40 @@ class Gauge:
         }
         length = norm(mean)
         size = math.hypot(length, math.sqrt(totals[1] / block.total))
-        return Reading(mean, self._error(length, farthest, slope), size, metrics)
+        return Reading(mean, *self._error(length, farthest, slope), size, metrics)
 
     def rms(self, rows: Array) -> float:
         """The root mean square of the rows' norms, for the price of one number an agent."""
         return math.sqrt(self.block.sum(squares(rows)) / self.block.total)
 
-    def unrest(self, X: Array) -> float:
-        """How many times steeper the agents' objectives are at X than they were at first."""
-        now = self.rms(self.problem.exact_gradient(X))
-        return now / self._first_steepness if self._first_steepness else 0.0
+    def steeper(self, X: Array, times: float) -> bool:
+        """Whether the agents' objectives are that many times steeper at X than they were at first.
 
-    def _error(self, length: float, farthest: float, slope: float) -> float:
-        if self.problem.mu > 0:
-            bound = farthest + slope / self.problem.mu
-            # Only while the origin is within the bound can it be the optimum.
-            return _ratio(
-                bound, max(length, self._scale_at_zero) if length <= 2 * bound else length
-            )
+        A start may be nearly flat by chance, so the origin must agree. Where both are flat, there
+        is nothing to compare with.
+        """
+        now, first = self.rms(self.problem.exact_gradient(X)), 0.0
+        for x in (self.start, np.zeros_like(self.start)):
+            first = max(first, self.rms(self.problem.gradient(self._everywhere(x), 0)))
+            if now <= times * first:
+                return False
+        return first > 0
+
+    def _error(self, length: float, farthest: float, slope: float) -> tuple[float, float]:
+        """The error, and the length that it is relative to."""
+        mu = self.problem.mu
+        bound = farthest + slope / mu if mu > 0 else math.inf
+        # An objective need not be defined at the origin, so it is asked only if x̄ is heading there.
+        near_zero = length <= 2 * bound and (
+            length <= norm(self.start) / 100 or not self.start.any()
+        )
+        scale = max(length, self._scale_at_zero) if near_zero else length
+        if mu > 0:
+            return ratio(bound, scale), scale
         first_slope, first_steepness = self._slopes_at_start
-        spread = _ratio(farthest, max(length, self._scale_at_zero))
         # From a start that is already the optimum, the gradient has nowhere to fall.
-        return max(spread, _ratio(slope, max(first_slope, 1e-6 * first_steepness)))
+        fall = ratio(slope, max(first_slope, 1e-6 * first_steepness))
+        return max(ratio(farthest, scale), fall), scale
 
     def _least_subgradient(self, x: Array, gradient: Array) -> float:
         if (l1 := self.problem.l1) is None:
@@ -113,11 +127,6 @@ class Gauge:
         smoothness = float(self.block.max(self.problem.smoothness())) or 1.0
         return max(norm(self.start), steepness / smoothness)
 
-    @cached_property
-    def _first_steepness(self) -> float:
-        points = (self._everywhere(x) for x in (self.start, np.zeros_like(self.start)))
-        return max(self.rms(self.problem.gradient(X, 0)) for X in points)
 
-
-def _ratio(part: float, whole: float) -> float:
+def ratio(part: float, whole: float) -> float:
     return 0.0 if part == 0 else part / whole if whole > 0 else math.inf

@@ -31,7 +31,7 @@ def verdict(monitor: Monitor, k: int, reason: str, clipped_share: float | None) 
     if monitor.tolerance and reading.error <= monitor.tolerance:
         return "tolerance"
     # Inside its range, a coarse quantizer's noise may well dwarf the first gradients.
-    if clipped_share != 0 and not monitor.gauge.unrest(monitor.algorithm.answer()) < UNSTABLE:
+    if clipped_share != 0 and monitor.gauge.steeper(monitor.algorithm.answer(), UNSTABLE):
         return "diverged"
     if (clipped_share or 0) > SATURATED:
         return "saturated"
@@ -45,7 +45,7 @@ def failure(summary: dict) -> str | None:
         case "diverged":
             return (
                 f"the run diverged by round {k}. Use smaller steps, or leave them to be derived; "
-                "more --bits, or --standardize on data, may help too."
+                "more --bits may help too. Every agent's objective must be convex."
             )
         case "saturated":
             low, high = settings["range"]
@@ -54,18 +54,24 @@ def failure(summary: dict) -> str | None:
                 f"when the run ended in round {k}, so the answer is biased. Give a wider --range."
             )
         case "not_converged":
-            if not summary["exact"]:
-                cure = "Loosen --tolerance, or use primal-dual with --batch full, which is exact"
-            elif summary["iterations"] == settings["iterations"]:
-                cure = "Allow more --iterations (--resume goes on from here), or loosen --tolerance"
-            else:
-                cure = (
-                    "It has stopped improving: loosen --tolerance, raise --l2, or check that the "
-                    "objective is smooth and strongly convex"
-                )
             reached = math.inf if summary["error"] is None else summary["error"]
             return (
                 f"after {k} rounds the error is at most {reached:.2g}, which misses the tolerance "
-                f"{settings['tolerance']:g}. {cure}."
+                f"{settings['tolerance']:g}. {_cure(summary)}."
             )
     return None
+
+
+def _cure(summary: dict) -> str:
+    settings = summary["settings"]
+    if not summary["exact"]:
+        return "Loosen --tolerance, or use primal-dual with --batch full, which is exact"
+    if summary["iterations"] == settings["iterations"]:
+        return "Allow more --iterations (--resume goes on from here), or loosen --tolerance"
+    if settings["data"] is None:
+        advice = "check that the objective is smooth and strongly convex"
+    elif not settings["l2"]:
+        advice = "give a positive --l2, without which separable classes have no optimum"
+    else:
+        advice = "raise --l2" if settings["standardize"] else "try --standardize, or raise --l2"
+    return f"It has stopped improving: {advice}; or loosen --tolerance"

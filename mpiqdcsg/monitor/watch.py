@@ -5,14 +5,14 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mpiqdcsg.interfaces import Algorithm, Array
-from mpiqdcsg.monitor.gauge import Gauge, Reading
+from mpiqdcsg.monitor.gauge import Gauge, Reading, ratio
 
 LONG = 4096
 """Beyond this dimension a reading costs many rounds' bytes, so cheap scalars must call for it."""
 BITS_PER_READING = 2 * 80
 """For each coordinate: two sums, of 8 bytes and an exponent."""
 RUNAWAY = 1e12
-"""An `unrest` from which no method comes back."""
+"""No method comes back from gradients this many times steeper than the first."""
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,12 @@ class Monitor:
         self.tolerance, self.patience = tolerance, patience
         self.memory = Memory(due=math.inf if every == "off" else 0)
         self.state: dict[str, Array] = {}
-        if every is None and gauge.problem.dim > LONG:
-            self.state["previous"] = algorithm.answer().copy()
+        self.scouting = every is None and gauge.problem.dim > LONG
+        self.settling = every != "off" and gauge.problem.mu <= 0
+        if self.scouting:
             self.memory = Memory(due=16)
+        if self.scouting or self.settling:
+            self.state["previous"] = algorithm.answer().copy()
         self.latest: tuple[int, Reading] | None = None
 
     @property
@@ -63,18 +66,22 @@ class Monitor:
 
     def reading(self, k: int) -> Reading:
         if self.latest is None or self.latest[0] != k:
-            self.latest = k, self.gauge.read(self.algorithm.answer())
+            reading = self.gauge.read(X := self.algorithm.answer())
+            if self.settling:  # with no μ, a small gradient may hide a long, shallow valley
+                moving = ratio(self._movement(X, k), reading.scale)
+                reading = replace(reading, error=max(reading.error, moving))
+            self.latest = k, reading
         return self.latest[1]
 
     def visit(self, k: int) -> str | None:
         X, reading = self.algorithm.answer(), None
-        if "previous" in self.state:
+        if self.scouting:
             now, size, reading = self._scout(X, k)
         else:
             reading = self.reading(k)
             now, size = replace(self.memory, error=reading.error), reading.size
         if not size <= 10 * now.size:
-            if not (math.isfinite(size) and self.gauge.unrest(X) < RUNAWAY):
+            if not math.isfinite(size) or self.gauge.steeper(X, RUNAWAY):
                 return "diverged"
             now = replace(now, size=size)
         if now.error < now.best_error / 2:
@@ -93,8 +100,7 @@ class Monitor:
         """Estimate the error from the agents' movement. Read it only if that says the run is done,
         or if the frames since the last reading are twenty times its cost."""
         last, size, bits = self.memory, self.gauge.rms(X), self.bits()
-        moved = self.gauge.rms(X - self.state["previous"]) / (size or 1.0)
-        movement = moved * _usual_gap(k) / (k - last.k)
+        movement = self._movement(X, k) / (size or 1.0)
         estimate = movement * last.error_per_movement
         affordable = bits - last.bits_at_reading >= 20 * BITS_PER_READING * X.shape[1]
         if not (affordable or (self.tolerance and estimate <= self.tolerance)):
@@ -103,6 +109,11 @@ class Monitor:
         rate = reading.error / movement if movement and reading.error < math.inf else 1.0
         now = replace(last, error=reading.error, error_per_movement=rate, bits_at_reading=bits)
         return now, size, reading
+
+    def _movement(self, X: Array, k: int) -> float:
+        """How far the agents move in a usual gap, at their pace since the last look."""
+        moved = self.gauge.rms(X - self.state["previous"])
+        return moved * _usual_gap(k) / max(1, k - self.memory.k)
 
     def _gap(self, k: int, error: float) -> int:
         """The usual gap, or less if the error is on course to meet the tolerance sooner."""
