@@ -41,10 +41,11 @@ def test_the_example_learns(ranks):
             "if second: model.bias.data[3] = torch.nan\nfor _ in range(3): optimizer.step()",
             "parameter 1 of group 0 holds a NaN or an infinity on rank 1",
         ),
-        ("if second: optimizer.step()", "rank 0 ended after 1 rounds, but rank 1 went on training"),
+        ("while second: optimizer.step()", "rank 0 ended after round 1, but rank 1 went on"),
+        pytest.param("if second: optimizer.step()", "rank 0 ended after round 1", marks=full),
         pytest.param(
             "if second: optimizer.averaged_model(model)",
-            "rank 0 ended after 1 rounds, but rank 1 called averaged_model",
+            "rank 1 called averaged_model after round 1",
             marks=full,
         ),
         pytest.param(
@@ -53,7 +54,7 @@ def test_the_example_learns(ranks):
             marks=full,
         ),
     ],
-    ids=["nan", "uneven steps", "averaged alone", "exception"],
+    ids=["nan", "uneven steps", "one more step", "averaged alone", "exception"],
 )
 def test_one_ranks_fault_ends_the_job(ending, message):
     done = launching.python(script(ending), ranks=2, status=None, env=ONE_THREAD, timeout=90)

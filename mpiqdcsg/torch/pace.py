@@ -76,7 +76,7 @@ class Pace:
     def _heard_all(self, deed: str) -> bool:
         for rank, notice in self._listen().items():
             if notice != (deed, self.rounds):
-                raise self._out_of_step(rank, f"{deed} after {self.rounds}")
+                raise self._out_of_step(rank, f"{deed} after round {self.rounds}")
         return len(self._notices) == len(self.neighbours)
 
     def _listen(self) -> dict[int, tuple[str, int]]:
@@ -88,7 +88,7 @@ class Pace:
     def _out_of_step(self, rank: int, instead: str) -> RunError:
         deed, rounds = self._notices[rank]
         return RunError(
-            f"rank {rank} {deed} after {rounds} rounds, but rank {self.team.rank} {instead}. "
+            f"rank {rank} {deed} after round {rounds}, but rank {self.team.rank} {instead}. "
             "All ranks must take the same number of steps, and call the optimizer's methods "
             "together (`state_dict` excepted)."
         )
