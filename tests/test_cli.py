@@ -43,8 +43,14 @@ def test_no_arguments_give_a_table_and_a_folder():
 def test_options_override_the_file():
     Path("job").mkdir()
     Path("job/links.txt").write_text("a b\nb c\n")
-    toml = '\ufeffgraph = "links.txt"\r\nBits = 3\r\nc-alpha = 1\r\nrange = [-4, 4]\r\niterations = 1e3'
-    Path("job/run.toml").write_text(toml)
+    lines = [
+        'graph = "links.txt"',
+        "Bits = 3",
+        "c-alpha = 1",
+        "range = [-4, 4]",
+        "iterations = 1e3",
+    ]
+    Path("job/run.toml").write_text("\r\n".join(lines), "utf-8-sig")
     cli("run", "job/run.toml", "--bits", 5, "--start", "-1e-1", "--c_beta=4", "--out", "run")
     settings = summary("run")["settings"]
     chosen = [settings[name] for name in ("agents", "bits", "c_alpha", "c_beta", "range")]

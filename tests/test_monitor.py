@@ -71,7 +71,7 @@ def test_without_mu_a_shallow_valley_is_not_taken_for_the_optimum():
     def local(agent, agents):
         return Objective(2, lambda x: np.array([1, 1e-3]) * (x - agent))
 
-    result = solve(objective=local, agents=4, algorithm="nids", tolerance=1e-2)
+    result = solve(objective=local, agents=4, algorithm="nids", tolerance=2e-3)
     np.testing.assert_allclose(result.solution, 1.5, rtol=0.05)
 
 

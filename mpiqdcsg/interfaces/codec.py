@@ -50,7 +50,7 @@ class Piece:
     """For each field, uint32 codewords: `encode` writes them and `decode` reads them."""
     values: Array
     """Where `decode` writes, unless the codec keeps an `estimate`."""
-    transfer: Callable[[], object]
+    transfer: Callable[[], object] = lambda: None
     """The channel's call that moves the codewords to or from the frames."""
 
 

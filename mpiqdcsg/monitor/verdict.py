@@ -43,9 +43,10 @@ def failure(summary: dict) -> str | None:
     k, settings = f"{summary['iterations']:,}", summary["settings"]
     match summary["stop_reason"]:
         case "diverged":
+            steps = "Use smaller steps, or leave them to be derived. " if "step" in settings else ""
             return (
-                f"the run diverged by round {k}. Use smaller steps, or leave them to be derived; "
-                "more --bits may help too. Every agent's objective must be convex."
+                f"the run diverged by round {k}. {steps}Every agent's objective must be smooth "
+                "and convex. More --bits may help."
             )
         case "saturated":
             low, high = settings["range"]
