@@ -4,7 +4,7 @@
 
 SOURCES is a folder with `data/` and `topologies/`; docs/primal-dual.md lists the files. The error
 is √(mean‖xᵢ − x*‖²)/‖x*‖. The rivals' constants come from rivals.json, and `--retune` searches for
-them again, for the cases whose names hold PATTERN.
+better ones, for the cases whose names hold PATTERN.
 """
 
 import argparse
@@ -30,8 +30,8 @@ DATA = "heart_scale", "winequality-red.csv", "ionosphere.data", "mushrooms.txt"
 GRAPHS = "AttMpls", "Agis", "Geant2012", "ring"
 CASES = [(data, graph) for data in DATA[:3] for graph in GRAPHS] + [(DATA[3], GRAPHS[0])]
 RIVALS = {
-    "lead": ({"algorithm": "lead", "codec": rivals.TwoBit}, rivals.lead_grid),
-    "nids": ({"algorithm": "nids", "codec": "float32"}, rivals.nids_grid),
+    "lead": ({"algorithm": "lead", "codec": rivals.TwoBit}, rivals.lead_grids),
+    "nids": ({"algorithm": "nids", "codec": "float32"}, rivals.nids_grids),
 }
 
 
@@ -62,13 +62,15 @@ def race(job: Job, most: float = 1e6, **settings: Any) -> tuple[float, int]:
     return math.inf, 0
 
 
-def tune(job: Job, rival: str) -> rivals.Constants:
-    settings, grid = RIVALS[rival]
-    return rivals.search(
-        lambda constants, most: race(job, most, **settings, **constants)[0],
-        grid(job.algorithm.setup.smoothness),
-        job.problem.dim,
-    )
+def tune(job: Job, rival: str, known: dict[str, rivals.Constants]) -> rivals.Constants:
+    settings, grids = RIVALS[rival]
+
+    def trial(constants: rivals.Constants, most: float = 2**17) -> float:
+        return race(job, most, **settings, **constants)[0]
+
+    starts = grids(job.algorithm.setup.smoothness)
+    found = [rivals.search(trial, grid, job.problem.dim) for grid in starts]
+    return min([*found, known.get(rival, found[0])], key=trial)
 
 
 def measure(job: Job, constants: dict[str, rivals.Constants]) -> dict[str, float]:
@@ -96,7 +98,7 @@ def main() -> None:
             continue
         job, key = load(arguments.sources, data, graph, **penalty), f"{name} {arguments.l2}"
         if arguments.retune is not None:
-            tuned[key] = {rival: tune(job, rival) for rival in RIVALS}
+            tuned[key] = {rival: tune(job, rival, tuned.get(key, {})) for rival in RIVALS}
             lines = (f"{json.dumps(case)}: {json.dumps(tuned[case])}" for case in sorted(tuned))
             TUNED.write_text("{\n" + ",\n".join(lines) + "\n}\n")
         rows.append(row := measure(job, tuned.get(key, {})))

@@ -74,7 +74,7 @@ def seconds_a_round(step: Callable[[int], None], rounds: int) -> float:
 
 def timed(sources: Path) -> None:
     def best(data: str, rounds: int, **settings: Any) -> float:
-        jobs = (load(sources, data, GRAPHS[0], l2=L2, **settings) for _ in range(5))
+        jobs = (load(sources, data, GRAPHS[0], l2=L2, **settings) for _ in range(7))
         return 1e6 * min(seconds_a_round(job.algorithm.step, rounds) for job in jobs)
 
     print(f"{'µs a round':18}{'b':>3}{'rounds':>8}{'ours':>8}{'qdcsg':>8}{'ratio':>7}")

@@ -52,29 +52,36 @@ def _round(R: Array, key: int, streams: Array, k: int, steps: Array, codes: Arra
             codes[i, j] = min(max(R[i, j] / step + 2 + rng.uniform(stream, j), 0.0), 4.0)
 
 
-def lead_grid(smoothness: float) -> list[Constants]:
-    axes = 2.0 ** np.arange(5, -2, -1) / smoothness, (1.5, 1.0, 2.0), (0.3, 0.1, 0.7)
-    return [{"step": a, "gamma": b, "memory": c} for a, b, c in itertools.product(*axes)]
+def lead_grids(smoothness: float) -> list[list[Constants]]:
+    """One for each α, since the best constants may lie in separate basins."""
+    pairs = list(itertools.product(2.0 ** np.arange(5, -2, -1) / smoothness, (1.8, 1.4, 1.0)))
+    return [
+        [{"step": step, "gamma": gamma, "memory": memory} for step, gamma in pairs]
+        for memory in (0.1, 0.3, 0.65)
+    ]
 
 
-def nids_grid(smoothness: float) -> list[Constants]:
-    return [{"step": step / smoothness} for step in 2.0 ** np.arange(5, -3, -0.5)]
+def nids_grids(smoothness: float) -> list[list[Constants]]:
+    return [[{"step": step / smoothness} for step in 2.0 ** np.arange(5, -3, -0.5)]]
 
 
 def search(trial: Trial, grid: list[Constants], dim: int) -> Constants:
-    """The best of the grid, improved by random steps that shrink from 40% to 2%.
+    """The best of the grid, improved by random steps that shrink from 30% to 2%.
 
-    It takes 1,500 of them for three constants, or fewer where a trial is long.
+    It takes 500 of them for three constants, or fewer where a trial is long.
     """
-    best, fewest, patience = grid[0], math.inf, 256
-    while fewest == math.inf:
-        patience *= 4
+    best, fewest = grid[0], math.inf
+    for patience in 2**11, 2**14, 2**17:
         for constants in grid:
             if (rounds := trial(constants, min(patience, fewest))) < fewest:
                 best, fewest = constants, rounds
+        if fewest < math.inf:
+            break
+    else:
+        return best
     random = np.random.default_rng(0)
-    steps = int(np.clip(4e7 / (fewest * dim), 60, 1500)) * len(best) ** 2 // 9
-    for size in np.geomspace(0.4, 0.02, steps):
+    steps = int(np.clip(1.5e7 / (fewest * dim), 60, 500)) * len(best) // 3
+    for size in np.geomspace(0.3, 0.02, steps):
         near = {name: value * math.exp(size * random.normal()) for name, value in best.items()}
         if near.get("memory", 0) <= 1 and (rounds := trial(near, fewest)) <= fewest:
             best, fewest = near, rounds

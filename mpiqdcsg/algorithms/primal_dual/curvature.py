@@ -14,7 +14,21 @@ WALL = 2.0
 
 
 def norms(rows: Array) -> Array:
-    return np.sqrt(np.square(rows).sum(axis=1))
+    return np.sqrt(dots(rows, rows))
+
+
+def dots(A: Array, B: Array) -> Array:
+    _dots(A, B, out := np.empty(len(A)))
+    return out
+
+
+@kernel
+def _dots(A: Array, B: Array, out: Array) -> None:
+    for i in range(len(A)):
+        total = 0.0
+        for j in range(A.shape[1]):
+            total += A[i, j] * B[i, j]
+        out[i] = total
 
 
 class Probe:
@@ -93,7 +107,7 @@ class Secants:
         np.maximum(np.maximum(self.recent, 0.8 * here), self.L / 2, out=self.L)
         self.recent[:] = 0
         move = self.last_V - self.marked_V
-        bend, squared = ((self.last_G - self.marked_G) * move).sum(axis=1), norms(move) ** 2
+        bend, squared = dots(self.last_G - self.marked_G, move), dots(move, move)
         return np.sqrt(np.maximum(bend, 0) / np.where(squared > 0, squared, np.nan) * self.L)
 
 

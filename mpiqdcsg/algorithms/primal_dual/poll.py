@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpiqdcsg.interfaces import Array, Codec, Field, Format, Piece, Setup, State
+from mpiqdcsg.jit import kernel
 
 _OCTAVE = [1.0, math.sqrt(math.sqrt(2)), math.sqrt(2), math.sqrt(math.sqrt(8))]
 LEVELS = np.array([math.ldexp(_OCTAVE[code % 4], code // 4 - 32) for code in range(256)])
@@ -34,7 +35,13 @@ class Level(Codec):
         piece.codes[0][...] = _EDGES.searchsorted(values)
 
     def decode(self, piece: Piece, k: int) -> None:
-        self.estimate[piece.slots] = LEVELS[piece.codes[0]]
+        _look_up(piece.codes[0], LEVELS, piece.slots, self.estimate)
+
+
+@kernel
+def _look_up(codes: Array, levels: Array, slots: Array, out: Array) -> None:
+    for i in range(len(slots)):
+        out[slots[i], 0] = levels[codes[i, 0]]
 
 
 class Poll:
@@ -54,7 +61,7 @@ class Poll:
         from_parent = network.parents[targets] == sources
         self.children = rows[from_child], links.theirs[from_child], sizes[sources[from_child]]
         self.parents = rows[from_parent], links.theirs[from_parent]
-        self.sizes, self.is_root = sizes[agents], network.parents[agents] < 0
+        self.sizes, self.root = sizes[agents], np.flatnonzero(network.parents[agents] < 0).tolist()
 
         self.votes, self.levels = np.ones(len(agents)), np.ones(len(agents))
         """Each agent's own number, and the last result that it knows of."""
@@ -74,8 +81,11 @@ class Poll:
             return False
         if elapsed == self.height * self.turn:
             # One check sees only a stretch of the path, so it may move the level only so far.
-            decided = self._subtree_means().clip(self.levels / 4, self.levels * 3)
-            np.copyto(self.levels, decided.clip(LEVELS[0], LEVELS[-1]), where=self.is_root)
+            means = self._subtree_means()
+            for root in self.root:
+                last = self.levels[root]
+                low, high = max(last / 4, LEVELS[0]), min(last * 3, LEVELS[-1])
+                self.levels[root] = min(max(means[root], low), high)
         self.down.send(self.levels[:, None], k, speakers)
         rows, slots = self.parents
         self.levels[rows] = self.down.receive()[slots, 0]
@@ -87,9 +97,19 @@ class Poll:
         return (heard[links.mine] + heard[links.theirs]) / 2
 
     def _subtree_means(self) -> Array:
-        rows, slots, sizes = self.children
-        heard = self.up.codec.state["estimate"][slots, 0]
-        return (self.votes + np.bincount(rows, sizes * heard, len(self.votes))) / self.sizes
+        means, heard = self.votes.copy(), self.up.codec.state["estimate"]
+        _add_children(heard, *self.children, self.sizes, means)
+        return means
+
+
+@kernel
+def _add_children(
+    heard: Array, rows: Array, slots: Array, child_sizes: Array, sizes: Array, means: Array
+) -> None:
+    for child in range(len(rows)):
+        means[rows[child]] += child_sizes[child] * heard[slots[child], 0]
+    for i in range(len(means)):
+        means[i] /= sizes[i]
 
 
 def _measure(parents: Array) -> tuple[Array, Array]:

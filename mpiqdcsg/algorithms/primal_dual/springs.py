@@ -51,8 +51,7 @@ class Springs:
     """w for the links into this rank's agents, m for those agents, and θ."""
 
     def __init__(self, geometry: Geometry, agents: Array, links: Neighbours) -> None:
-        self.geometry = geometry
-        self.rows = np.repeat(np.arange(len(agents)), np.diff(links.starts))
+        self.geometry, self.starts = geometry, links.starts
         self.plain, self.busiest = geometry.w[links.links], geometry.busiest[agents]
         self.w, self.m, self.theta = self.plain.copy(), np.ones(len(agents)), geometry.theta
         self.stiffen(np.ones(len(self.w)), self.m)
@@ -60,8 +59,19 @@ class Springs:
     def stiffen(self, levels: Array, alone: Array) -> None:
         """Scale each link by a level on which its ends agree. The masses follow, so 2 is as good
         as halving η. `alone` is the level of an agent with no links."""
-        np.multiply(self.plain, levels, out=self.w)
-        self.m[:] = self.busiest * np.bincount(self.rows, self.w) if len(levels) else alone
+        _stiffen(self.plain, levels, alone, self.starts, self.busiest, self.w, self.m)
+
+
+@kernel
+def _stiffen(
+    plain: Array, levels: Array, alone: Array, starts: Array, busiest: Array, w: Array, m: Array
+) -> None:
+    for i in range(len(m)):
+        total = 0.0
+        for link in range(starts[i], starts[i + 1]):
+            w[link] = plain[link] * levels[link]
+            total += w[link]
+        m[i] = busiest[i] * total if total else alone[i]
 
 
 def _betweenness(network: Network) -> Array:
