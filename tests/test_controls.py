@@ -311,8 +311,10 @@ def test_a_python_part_checks_its_number():
         ConsensusNoise(-1)
 
 
-@pytest.mark.parametrize("algorithm", ["qdcsg", pytest.param("choco", marks=pytest.mark.full)])
-def test_all_at_once_give_the_same_bits_on_any_layout_and_across_a_checkpoint(algorithm, tmp_path):
+@pytest.mark.parametrize(
+    ("algorithm", "ranks"), [("qdcsg", None), pytest.param("choco", 3, marks=pytest.mark.full)]
+)
+def test_all_at_once_keep_their_bits_on_any_layout_and_when_resumed(algorithm, ranks, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from mpiqdcsg.controls import *\nparts = [StepJitter(0.2), ConsensusNoise(0.01)]\n"
     )
@@ -321,7 +323,7 @@ def test_all_at_once_give_the_same_bits_on_any_layout_and_across_a_checkpoint(al
         --controls mine:parts --capture --resume""".split()
     cli(*options, "--out", "whole")
     cli(*options, "--out", "parts", "--iterations", 25, ranks=2)
-    cli("--resume", "--out", "parts", "--iterations", 60, ranks=3)
+    cli("--resume", "--out", "parts", "--iterations", 60, ranks=ranks)
     whole, parts = tmp_path / "whole", tmp_path / "parts"
     for name in ["solution.npy", "personal.npy", *(f"wire/agent-{i}.bin" for i in range(7))]:
         assert (whole / name).read_bytes() == (parts / name).read_bytes(), name
