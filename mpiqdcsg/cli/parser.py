@@ -53,7 +53,8 @@ class Parser(argparse.ArgumentParser):
         words = [re.sub(r"^--\w[\w-]*", lambda name: name[0].replace("_", "-"), w) for w in words]
         arguments, extra = self.parse_known_args(words)
         if extra and hasattr(self, "several"):
-            known, own = self._option_string_actions, {}
+            known = self._option_string_actions
+            own: dict[str, Option] = {}
             for kind in vars(arguments).keys() & {"algorithm", "codec"}:
                 chosen = getattr(arguments, kind)
                 for choice in chosen if self.several else [chosen]:

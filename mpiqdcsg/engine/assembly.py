@@ -112,6 +112,7 @@ def equip(block: Block, network: Network, settings: Settings, posed: Callable[[]
     if settings.start is not None:
         given = block.share(lambda: read_start(settings.start, problem.dim))
         start = np.ascontiguousarray(problem.from_user(given[None])[0])
+    problem.start = start
     coding = Coding(method.codec, method.bits, method.constants)
     channels = Channels(block, network, coding, problem.dim, settings.seed)
     X = np.tile(start, (len(block.agents), 1))

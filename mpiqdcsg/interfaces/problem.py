@@ -44,6 +44,8 @@ class Problem(ABC):
     l1: Array | None = None
     """The L1 penalty on each coordinate. Gradients and values leave it out."""
     columns: Columns | None = None
+    start: Array
+    """x₀, which is set once the problem is posed."""
 
     @abstractmethod
     def exact_gradient(self, X: Array) -> Array:

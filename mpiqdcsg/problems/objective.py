@@ -78,17 +78,18 @@ class Objectives(Problem):
         return values
 
     def smoothness(self) -> Array:
-        """Where it is not given: twice the largest curvature at 0, by power iteration."""
+        """Where it is not given: twice the largest curvature at `start`, by power iteration."""
         given = np.array([f.smoothness or math.nan for f in self.local])
         if not np.isnan(given).any():
             return given
-        base = self.exact_gradient(np.zeros_like(self.G)).copy()
+        X = np.broadcast_to(self.start, self.G.shape)
+        base = self.exact_gradient(X).copy()
         Q = np.array(
             [rng.generator(self.key, agent).normal(size=self.dim) for agent in self.agents]
         )
         for _ in range(20):
             Q *= 1e-4 / np.maximum(np.linalg.norm(Q, axis=1, keepdims=True), 1e-300)
-            Q = self.exact_gradient(Q) - base
+            Q = self.exact_gradient(X + Q) - base
         return np.where(np.isnan(given), 2e4 * np.linalg.norm(Q, axis=1), given)
 
     def optimum(self) -> Array | None:
