@@ -11,7 +11,7 @@ import numpy as np
 
 from mpiqdcsg.interfaces import Block
 
-LOOK_SECONDS = 0.25
+LOOK_SECONDS, LONGEST_SECONDS = 0.25, 2.0
 
 
 class Every:
@@ -27,7 +27,10 @@ class Every:
 
 
 class Timely:
-    """A duty that comes round every LOOK_SECONDS or so, however long a round takes."""
+    """A duty that comes round every LOOK_SECONDS or so.
+
+    Between slow rounds it waits longer, since ranks that stop to agree leave their links idle.
+    """
 
     def __init__(self, k: int) -> None:
         self.due: float = k + 1
@@ -37,7 +40,8 @@ class Timely:
         return (time.monotonic() - self._at) / (k - self._k)
 
     def come_again(self, k: int, seconds_per_round: float) -> None:
-        rounds = min(LOOK_SECONDS / max(seconds_per_round, 1e-9), 8 * (k - self._k))
+        seconds = min(max(LOOK_SECONDS, 16 * seconds_per_round), LONGEST_SECONDS)
+        rounds = min(seconds / max(seconds_per_round, 1e-9), 8 * (k - self._k))
         self.due, self._k, self._at = k + max(1, int(rounds)), k, time.monotonic()
 
 
@@ -89,4 +93,6 @@ def catching_sigusr1() -> Iterator[threading.Event]:
         yield signalled
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, blocked)
-        signal.signal(signal.SIGUSR1, before or signal.SIG_DFL)
+        # Threads begun meanwhile do not block it, and one of them would take it and end the job.
+        held = signal.SIGUSR1 in blocked and before == signal.SIG_DFL
+        signal.signal(signal.SIGUSR1, signal.SIG_IGN if held else before or signal.SIG_DFL)
