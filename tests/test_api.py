@@ -80,6 +80,7 @@ def test_a_bad_gradient_is_reported_with_its_agent_and_round(wrong, message):
     [
         (lambda i, n: 3, "must be an mpiqdcsg.Objective"),
         (lambda i, n: Objective(i + 1, np.negative), "agent 1 has dim 2"),
+        (lambda i, n: Objective(1, np.negative, mu=2, smoothness=1), "cannot exceed"),
         (lambda i, n: Objective(10**12, np.negative), "dim must be"),
     ],
 )
@@ -123,6 +124,23 @@ def test_gossip_counts_its_bits_and_checks_its_input():
         gossip.mix(np.full((25, 100), np.nan))
     with pytest.raises(InputError, match="iterations"):
         Gossip(dim=3, iterations=4)
+
+
+def test_gossip_never_clips_in_silence():
+    gossip = Gossip(graph="ring", agents=3, dim=1, codec="random", range=(-1, 1))
+    with pytest.raises(InputError, match="agent 2 has a value outside"):
+        gossip.mix([[0], [1], [2]])
+
+
+def test_an_own_algorithm_cannot_send_the_wrong_shape():
+    class Wide(mpiqdcsg.Algorithm):
+        name = "wide"
+
+        def step(self, k):
+            self.setup.open("x")(np.hstack([self.X, self.X]), k)
+
+    with pytest.raises(InputError, match=r"\(25, 10\), not \(25, 20\)"):
+        solve(algorithm=Wide)
 
 
 OWN_PARTS = """
@@ -180,6 +198,14 @@ def test_audit_names_the_first_agent_and_round_that_differ(captured):
 def test_audit_notices_other_damage(captured, file, change, message):
     tamper(captured / file, change)
     with pytest.raises(RunError, match=message):
+        audit(captured)
+
+
+@pytest.mark.parametrize("name", ["bits_per_link", "state_sha256"])
+def test_audit_checks_the_summary(captured, name):
+    summary = json.loads((captured / "summary.json").read_text())
+    (captured / "summary.json").write_text(json.dumps(summary | {name: 8}))
+    with pytest.raises(RunError, match=name):
         audit(captured)
 
 

@@ -101,3 +101,10 @@ def test_identical_bits_on_any_number_of_ranks(full):
         alone = contents(Path(f"1/{n}"))
         for ranks in layouts[1:]:
             assert contents(Path(f"{ranks}/{n}")) == alone, (ranks, settings)
+
+
+@pytest.mark.parametrize(("algorithm", "codec"), [p for p in SOUND if algorithms.ALL[p[0]].exact])
+def test_exact_methods_need_no_tuning_on_unlike_data(algorithm, codec):
+    data = {"data": "sklearn:breast_cancer", "split": "sorted", "l2": 0.05, "agents": 8}
+    result = mpiqdcsg.solve(algorithm=algorithm, codec=codec, graph="ring", tolerance=1e-3, **data)
+    assert result.summary["stop_reason"] == "tolerance"

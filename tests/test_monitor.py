@@ -92,6 +92,18 @@ def test_divergence_is_a_failure_before_and_after_overflow(monitor, rounds):
     assert monitor or summary["iterations"] < 200
 
 
+@pytest.mark.parametrize("settings", [{"algorithm": "dcsg"}, {"algorithm": "nids", "l2": 0}])
+def test_divergence_with_bounded_gradients(settings):
+    rng = np.random.default_rng(0)
+    data = rng.normal(size=(200, 5)), rng.integers(2, size=200)
+    assert failure(data=data, step=300, iterations=2000, **settings)["stop_reason"] == "diverged"
+
+
+def test_a_run_that_ends_worse_than_it_began_says_so():
+    result = solve(data="sklearn:breast_cancer", algorithm="qdcsg", bits=1, iterations=300)
+    assert "worse than the start" in result.summary["notes"][-1]
+
+
 @pytest.mark.parametrize("algorithm", ["qdcsg", "qdcsg-projected"])
 @pytest.mark.parametrize("bits", [1, 16])
 @pytest.mark.parametrize("monitor", [None, "off"])

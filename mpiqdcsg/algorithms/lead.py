@@ -31,7 +31,8 @@ class Lead(Algorithm):
             "y", memory=lambda omega: self.constant("memory", lambda: min(0.5, 1 / (1 + omega)))
         )
         self.eta = self.constant("step", lambda: 1 / setup.smoothness)
-        self.gamma = self.constant("gamma", lambda: 1 / max(1.0, 2 * self.mix.error))
+        omega = self.mix.error
+        self.gamma = self.constant("gamma", lambda: 1 / max(1.0, 2 * omega * (1 + omega)))
         self.D = self.state["D"] = np.zeros_like(self.X)
 
     def step(self, k: int) -> None:

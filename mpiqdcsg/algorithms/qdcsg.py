@@ -64,6 +64,8 @@ class Qdcsg(Algorithm):
 
         alpha = steps.decaying(self, lambda c_alpha: max(c_beta(c_alpha) / calm, c_alpha * L))
         if given["step"] is not None and given["c_beta"] is None:
+            if given["beta_power"] is not None:
+                raise InputError("with --step, β is constant too: --beta-power needs --c-beta")
             return alpha, schedules.constant(min(calm, given["step"] * L / gap))
         as_in_paper = self.problem.shared_minimiser or given["c_alpha"] or given["c_beta"]
         power = self.constant("beta_power", lambda: 1.0 if as_in_paper else 2 / 3)
@@ -87,14 +89,13 @@ def derive_range(setup: Setup) -> list[float]:
             "the quantizer's range is derived from the strong convexity μ, and none is known. "
             "Give --range LO HI, or a positive --l2 or `mu`, or use primal-dual."
         )
-    origin = np.zeros_like(setup.start)
-    G = problem.exact_gradient(origin).copy()
-    g = block.sum(G) / block.total
-    # x* lies in the ball about −g(1/μ + 1/L)/2 of radius ‖g‖(1/μ − 1/L)/2.
+    g = block.sum(problem.exact_gradient(setup.start)) / block.total
+    # x* lies in the ball about x₀ − g(1/μ + 1/L)/2 of radius ‖g‖(1/μ − 1/L)/2.
     far, near = 1 / problem.mu, 1 / max(L, problem.mu)
     reach = (np.abs(g).max() * (far + near) + np.sqrt(np.square(g).sum()) * (far - near)) / 2
     # Sampling, and an agent's own pull, take it this far from the mean in the early rounds.
-    pull = float(block.max(np.abs(problem.gradient(origin, 0) - g).max(axis=1)))
+    pull = float(block.max(np.abs(problem.gradient(setup.start, 0) - g).max(axis=1)))
     stray = pull * math.sqrt(setup.network.constants["gap"] * far * near)
-    radius = max(reach + max(reach, stray), 2 * float(np.abs(setup.start).max())) or 1.0
+    reach += np.abs(setup.start).max()
+    radius = reach + max(reach, stray) or 1.0
     return [-float(radius), float(radius)]

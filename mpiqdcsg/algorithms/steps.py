@@ -22,6 +22,8 @@ def decaying(algorithm: Algorithm, offset: Callable[[float], float]) -> schedule
     if given["step"] is not None:
         if given["c_alpha"] is not None:
             raise InputError("--step replaces the steps that --c-alpha sets: give one of them")
+        if given["h"] is not None and given.get("c_beta") is None:
+            raise InputError("--step is constant, so --h has nothing to set: give one of them")
         return schedules.constant(algorithm.constant("step", float))
     if mu <= 0 and given["c_alpha"] is None:
         raise InputError(

@@ -38,6 +38,9 @@ class Tracking(Algorithm):
         add(S, -1.0, self.mix_s.disagreement())
         add(S, -1.0, G)
 
+    def expected_rounds(self, tolerance: float) -> float:
+        return super().expected_rounds(tolerance) / (self.eta * self.setup.smoothness)
+
     def safe_step(self) -> float:
         network = self.setup.network
         room = min(1.0, 1 + network.constants["lambda_min"]) ** 2

@@ -1,6 +1,6 @@
 """`Gossip`: the round without the engine, for users' own algorithms."""
 
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -36,6 +36,7 @@ class Gossip:
         memory = None if direct else lambda omega: 1.0
         self.channel = team.alike(lambda: self.channels.open("x", memory=memory, contract=True))
         self._gamma = 1 - self.channel.error
+        self._range = self.channels.coding.constants.get("range")
 
     def mix(self, x: ArrayLike) -> Array:
         """One round: x − γ(I − A)Q, where Q is what the frames of x decode to.
@@ -70,14 +71,24 @@ class Gossip:
         """The mean over all agents. It is a measurement: it sends floats, and is not counted."""
         return self.block.sum(self._rows(x)) / self.block.total
 
+    def close(self) -> None:
+        """Free its communicators, of which MPI has only so many."""
+        self.channels.close()
+        self.block.close()
+
     def _send(self, x: ArrayLike) -> Array:
         X = self._rows(x)
-        if not np.isfinite(X).all():
-            agent = self.network.names[self.agents[int(np.isfinite(X).all(axis=1).argmin())]]
-            raise InputError(f"agent {agent} has a NaN or an infinity in round {self.rounds}")
+        if not (fit := np.isfinite(X)).all():
+            self._refuse(fit, "a NaN or an infinity")
+        if self._range and not (fit := (self._range[0] <= X) & (self._range[1] >= X)).all():
+            self._refuse(fit, f"a value outside the range {self._range}")
         self.channel.send(X, self.rounds)
         self.rounds += 1
         return X
+
+    def _refuse(self, fit: Array, fault: str) -> NoReturn:
+        agent = self.network.names[self.agents[int(fit.all(axis=1).argmin())]]
+        raise InputError(f"agent {agent} has {fault} in round {self.rounds}")
 
     def _rows(self, x: ArrayLike) -> Array:
         X, shape = np.ascontiguousarray(x, np.float64), (len(self.agents), self.dim)

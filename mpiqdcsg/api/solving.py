@@ -24,7 +24,7 @@ def solve(
     comm: Any = None,
     **settings: Any,
 ) -> Result:
-    """Run a job on every rank of the mpi4py communicator `comm` (default: all)..
+    """Run a job on the ranks of `comm` (default: all), and return its result on each.
 
     The keywords are the command line's options, and override the TOML file `config`. `callback` is
     shown a `Snapshot` at each reading, and stops the run by returning True.

@@ -32,7 +32,11 @@ class QuantizedGradients(Control):
             codec.decode(piece, k)
             return piece.values
 
-        facts = {"gradient_omega": codec.error(bits)}
-        return build(
-            seeing(setup, gradient, sampled=True, describe=lambda: problem.describe() | facts)
-        )
+        omega = codec.error(bits)
+        changes = {
+            "sampled": True,
+            # Q(g) is up to 1 + ω times as large in mean square, so derived steps must shrink.
+            "smoothness": lambda: problem.smoothness() * (1 + omega),
+            "describe": lambda: problem.describe() | {"gradient_omega": omega},
+        }
+        return build(seeing(setup, gradient, **changes))

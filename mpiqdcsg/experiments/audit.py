@@ -1,5 +1,6 @@
 """Replays a run from its saved settings, and holds every frame against its capture."""
 
+import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
@@ -58,6 +59,13 @@ def audit(path: str | os.PathLike[str], **settings: Any) -> Audit:
         replayed = job.problem.to_user(job.algorithm.answer())
     if not np.array_equal(replayed, result.solution, equal_nan=True):
         raise RunError(f"every frame matches, but {run / folder.SOLUTION} is not the replay's")
+    facts = {
+        "bits_per_link": job.channels.most_bits,
+        "state_sha256": hashlib.sha256(replayed.astype("<f8").tobytes()).hexdigest(),
+    }
+    for name, value in facts.items():
+        if result.summary.get(name) != value:
+            raise RunError(f"every frame matches, but {name} in {folder.SUMMARY} should be {value}")
     return Audit(rounds, comparison.frames, sum(comparison.offsets))
 
 

@@ -6,8 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
+from mpiqdcsg.errors import InputError
 from mpiqdcsg.gossip import mixing
-from mpiqdcsg.gossip.route import Layout, Route
+from mpiqdcsg.gossip.layout import Layout
+from mpiqdcsg.gossip.route import Route
 from mpiqdcsg.gossip.streams import Streams
 from mpiqdcsg.interfaces import SLICE, Array, Codec, Network, Piece, slices
 from mpiqdcsg.transport import Links
@@ -37,6 +39,7 @@ class Channel:
         self.k = -1
         self.route: Route
         self._bits, self._agents, self._network, self._links = bits, agents, network, links
+        self._shape = (len(agents), codec.format.dim)
         self._routes: dict[object, Route] = {}
         self._plan_from: float = 0
         self._sent = np.zeros(len(streams.outward), np.int64)
@@ -47,6 +50,8 @@ class Channel:
         return self.average()
 
     def send(self, X: Array, k: int, senders: Array | None = None) -> None:
+        if X.shape != self._shape:  # the kernels check no bounds
+            raise InputError(f"this channel sends arrays of shape {self._shape}, not {X.shape}")
         if k >= self._plan_from or senders is not None:
             self._plan(k, senders)
         route, self.k = self.route, k
@@ -202,4 +207,4 @@ class Channel:
 
     @cached_property
     def _mixed(self) -> Array:
-        return np.zeros((len(self._agents), self.codec.format.dim), self.codec.format.dtype)
+        return np.zeros(self._shape, self.codec.format.dtype)

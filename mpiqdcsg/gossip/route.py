@@ -1,52 +1,16 @@
 """Everything about one exchange that can be worked out before the values are known."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from mpiqdcsg import wire
 from mpiqdcsg.errors import InputError
+from mpiqdcsg.gossip.layout import Layout
 from mpiqdcsg.gossip.streams import Streams
-from mpiqdcsg.interfaces import Array, Codec, Field, Piece
+from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.transport import Links, Parcels
-
-
-class Layout:
-    """Where each field of each piece lies in a frame, and room to code one piece."""
-
-    def __init__(self, codec: Codec, bits: int) -> None:
-        dim, slots = codec.format.dim, codec.format.slots
-        self.bits = bits
-        self.length = 0
-        self.pieces: list[tuple[int, Array, list[tuple[Array, Field, int]]]] = []
-        rooms: dict[int, tuple[Array, Sequence[Field], list[Array]]] = {}
-        for first in range(0, dim, codec.width or dim):
-            width = min(codec.width or dim, dim - first)
-            if width not in rooms:
-                fields = codec.fields(width, bits)
-                if not all(field.codewords > 0 and 1 <= field.bits <= 32 for field in fields):
-                    raise InputError("a codec's field holds at least one codeword, of 1 to 32 bits")
-                codes = [wire.codewords(slots, field.codewords) for field in fields]
-                rooms[width] = np.zeros((slots, width), codec.format.dtype), fields, codes
-            values, fields, codes = rooms[width]
-            self.pieces.append((first, values, placed := []))
-            for field, room in zip(fields, codes, strict=True):
-                placed.append((room, field, self.length))
-                self.length += field.length
-
-    def cut(
-        self, slots: Array, ids: Array, transfer: Callable[[Array, int, int], Callable[[], None]]
-    ) -> list[Piece]:
-        """The pieces of these slots' frames."""
-        pieces, rows, streams = [], len(slots), ids[slots]
-        for first, values, placed in self.pieces if rows else ():
-            codes = [room[:rows] for room, _, _ in placed]
-            moves = [transfer(room[:rows], field.bits, offset) for room, field, offset in placed]
-            move = moves[0] if len(moves) == 1 else partial(_in_turn, moves)
-            pieces.append(Piece(slots, streams, first, self.bits, codes, values[:rows], move))
-        return pieces
 
 
 class Route:
@@ -74,9 +38,12 @@ class Route:
         self.rows = streams.rows[self.own]
 
         self.length = layout.length
-        self.frames = wire.Frames(layout.length, len(self.own), len(slots) - len(self.own))
-        self.outgoing = layout.cut(self.own, streams.ids, self.frames.packer)
-        self.incoming = layout.cut(slots, streams.ids, self.frames.unpacker)
+        room = layout.room if repeated else layout.lend
+        self.frames, self.outgoing, self.incoming = room(len(self.own), len(slots))
+        for pieces, theirs in ((self.outgoing, self.own), (self.incoming, slots)):
+            ids = streams.ids[theirs]
+            for piece in pieces:
+                piece.slots, piece.streams = theirs, ids
         self.start: list[Callable[[], object]] = [self.frames.seal] if self.frames.short else []
         self.finish: Callable[[], object] = tuple
         self.arrived: Callable[[], bool] = lambda: True
@@ -105,11 +72,6 @@ class Route:
             raise InputError("a rank would exchange over 2 GiB in a round; use more ranks")
         lengths = np.bincount(peers, minlength=count) * self.length
         return Parcels(buffer, lengths, lengths.cumsum() - lengths)
-
-
-def _in_turn(calls: Sequence[Callable[[], None]]) -> None:
-    for call in calls:
-        call()
 
 
 @kernel

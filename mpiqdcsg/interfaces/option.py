@@ -35,7 +35,11 @@ def whole(low: int, high: int = 2**53) -> Reader:
     def read(value: Any) -> int:
         number = _finite(value)
         if not (low <= number <= high and number.is_integer()):
-            limits = f"of at least {low}" if high == 2**53 else f"from {low} to {high:,}"
+            limits = (
+                f"of at least {low}"
+                if high == 2**53 and not number > high
+                else f"from {low} to {high:,}"
+            )
             raise ValueError(f"must be a whole number {limits}")
         return int(number)
 

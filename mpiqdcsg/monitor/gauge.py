@@ -84,6 +84,13 @@ class Gauge:
                 return False
         return first > 0
 
+    def worse(self, objective: float | None, times: float) -> bool:
+        """Whether a positive objective has grown that many times since the start."""
+        values = self.problem.value(self._everywhere(self.start))
+        if objective is None or values is None:
+            return False
+        return objective > times * float(self.block.sum(values)) / self.block.total > 0
+
     def _error(self, length: float, farthest: float, slope: float) -> tuple[float, float]:
         """The error, and the length that it is relative to."""
         mu = self.problem.mu

@@ -10,6 +10,8 @@ from mpiqdcsg.monitor.watch import Monitor
 PAUSES = ("time_limit", "signal")
 UNSTABLE = 100.0
 """A run that ends with its gradients this many times steeper than at the start has diverged."""
+CLIMBED = 10.0
+"""So has one whose objective is this many times higher, if its gradients are steeper at all."""
 SATURATED = 0.25
 """The share of late rounds in which one agent clips, beyond which the range holds the run back."""
 
@@ -31,8 +33,12 @@ def verdict(monitor: Monitor, k: int, reason: str, clipped_share: float | None) 
     if monitor.tolerance and reading.error <= monitor.tolerance:
         return "tolerance"
     # Inside its range, a coarse quantizer's noise may well dwarf the first gradients.
-    if clipped_share != 0 and monitor.gauge.steeper(monitor.algorithm.answer(), UNSTABLE):
-        return "diverged"
+    gauge, X = monitor.gauge, monitor.algorithm.answer()
+    if clipped_share != 0:
+        # Some losses have bounded gradients, so there it is the objective that runs away.
+        climbed = clipped_share is None and gauge.worse(reading.metrics["objective"], CLIMBED)
+        if gauge.steeper(X, 1.0 if climbed else UNSTABLE):
+            return "diverged"
     if (clipped_share or 0) > SATURATED:
         return "saturated"
     return "not_converged" if monitor.tolerance else reason
@@ -67,7 +73,7 @@ def _cure(summary: dict) -> str:
     settings = summary["settings"]
     if not summary["exact"]:
         return "Loosen --tolerance, or use primal-dual with --batch full, which is exact"
-    if summary["iterations"] == settings["iterations"]:
+    if summary["iterations"] >= summary["most_iterations"]:
         return "Allow more --iterations (--resume goes on from here), or loosen --tolerance"
     if settings["data"] is None:
         advice = "check that the objective is smooth and strongly convex"

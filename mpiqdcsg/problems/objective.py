@@ -110,6 +110,8 @@ class Objectives(Problem):
             raise InputError(f"{who}: dim must be from 1 to {MOST_DIMENSIONS:,}, not {f.dim!r}")
         if not math.isfinite(f.mu or 0) or not 0 <= (f.smoothness or 0) < math.inf:
             raise InputError(f"{who}: mu must be finite, and smoothness finite and positive")
+        if f.smoothness and (f.mu or 0) > f.smoothness:
+            raise InputError(f"{who}: mu ({f.mu}) cannot exceed smoothness ({f.smoothness})")
         if f.optimum is not None and np.size(f.optimum) not in (1, f.dim):
             raise InputError(f"{who}: optimum has {np.size(f.optimum)} numbers, but dim is {f.dim}")
         return f

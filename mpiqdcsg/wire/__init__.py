@@ -26,7 +26,9 @@ def pack(codes: ArrayLike, bits: int) -> bitarray:
 
 def unpack(frame: bytes | bitarray, count: int, bits: int) -> Array:
     """The `count` codewords of a frame, as uint32."""
-    length, given = _length(count, bits), np.frombuffer(bytes(frame), np.uint8)
+    if isinstance(frame, bitarray):
+        frame = bitarray(frame, endian="big").tobytes()
+    length, given = _length(count, bits), np.frombuffer(frame, np.uint8)
     if given.size != length:
         raise InputError(f"{count} codewords of {bits} bits take {length} bytes, not {given.size}")
     field, frames = codewords(1, count), Frames(length, 0, 1)

@@ -120,3 +120,11 @@ def test_bad_input_is_raised_on_every_rank():
     for bad in ({"bits": 33}, {"graph": "missing.gml"}, {"agents": 2}, {"step": 1, "c_alpha": 1}):
         with pytest.raises(mpiqdcsg.InputError):
             mpiqdcsg.solve(**bad)
+
+
+def test_closing_gossip_frees_its_communicators():
+    for _ in range(3):
+        gossip = mpiqdcsg.Gossip(dim=1)
+        gossip.mix([1.0])
+        gossip.close()
+        assert gossip.block.comm == gossip.channels.links.comm == MPI.COMM_NULL

@@ -19,7 +19,7 @@ from mpiqdcsg.engine.loop import Clock, iterate
 from mpiqdcsg.experiments.plan.link import Link, wire_bytes
 from mpiqdcsg.experiments.plan.model import Model, Part, gradient_seconds, least_seconds
 from mpiqdcsg.gossip import Channel
-from mpiqdcsg.gossip.route import Layout
+from mpiqdcsg.gossip.layout import Layout
 from mpiqdcsg.interfaces import Array, Network
 from mpiqdcsg.monitor import Gauge
 from mpiqdcsg.settings.controlling import averaging_codec
