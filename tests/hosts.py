@@ -148,6 +148,7 @@ def cluster(count, bits_per_second=None):
             cable = f"type veth peer {INTERFACE} netns {host.pid}"
             switch.shell(f"ip link add {host.name} up master bridge {cable}")
             # Offloading would let one set of headers serve 64 KB, which no real wire does.
+            # CUBIC is Linux's usual TCP; it is named so that this machine's choice does not count.
             host.shell(f"""
                 hostname {host.name}
                 mount --bind {folder}/names /etc/hosts
@@ -155,6 +156,7 @@ def cluster(count, bits_per_second=None):
                 ip address add {host.address}/24 dev {INTERFACE}
                 ip link set {INTERFACE} addrgenmode none gso_max_segs 1
                 ip link set {INTERFACE} up
+                ip route replace 10.0.0.0/24 dev {INTERFACE} congctl cubic
             """)
             if bits_per_second:
                 # A larger bucket would let small frames pass faster than the rate.

@@ -7,6 +7,10 @@ import mpi4py
 
 from mpiqdcsg.errors import InputError
 
+# Over TCP, Open MPI imitates remote writes for long messages. On a slow link their handshakes
+# queue behind other frames, and a round takes almost twice as long.
+os.environ.setdefault("OMPI_MCA_btl_tcp_flags", "send,inplace")
+
 # MPICH would abort as it starts under Open MPI's launcher, before anything could say why.
 _LOOK_FIRST = "OMPI_COMM_WORLD_SIZE" in os.environ
 if _LOOK_FIRST and mpi4py.rc.initialize:
