@@ -2,7 +2,9 @@
 
 import difflib
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 
@@ -23,6 +25,17 @@ class RunError(Error, RuntimeError):
 
     result: Any = None
     """The `Result` of a run that got as far as writing one."""
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"cannot write {path}: {error.strerror or error}. What was saved before is intact; "
+            "put that right, then add --resume."
+        ) from None
 
 
 def describe(error: BaseException) -> str:

@@ -106,6 +106,17 @@ def test_an_error_on_one_rank_is_one_message_and_status_1(mpi):
     assert seconds_since_the_fault() < 10
 
 
+def test_an_error_after_gossip_is_closed_still_ends_the_job():
+    script = """
+import mpiqdcsg, time
+gossip = mpiqdcsg.Gossip(dim=2)
+gossip.close()
+1 / 0 if gossip.agents == [1] else time.sleep(999)
+"""
+    done = run([*launcher(2), "-c", script], status=1, timeout=60)
+    assert done.stderr.count("Traceback") == 1 and "ZeroDivisionError" in done.stderr
+
+
 def test_bad_input_is_one_message_and_status_2(mpi):
     assert "--drop" in one_message(finish(faulty(mpi, "--drop", 2), status=2))
     assert not Path("run").exists()

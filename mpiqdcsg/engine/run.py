@@ -14,11 +14,12 @@ from mpiqdcsg.engine.assembly import Job
 from mpiqdcsg.engine.duties import Every, Pause, Tell
 from mpiqdcsg.engine.loop import Clock, Duty, iterate
 from mpiqdcsg.engine.summary import summarise
+from mpiqdcsg.errors import writing
 from mpiqdcsg.interfaces import Array, Rows
 from mpiqdcsg.monitor import PAUSES, Gauge, Memory, Monitor, Reading, clipping, failure, verdict
 from mpiqdcsg.store import checkpoint, folder
 from mpiqdcsg.store.capture import Capture
-from mpiqdcsg.store.files import plain, write_json, writing
+from mpiqdcsg.store.files import plain, write_json
 from mpiqdcsg.store.metrics import MetricsFile, check_metrics
 
 LONG_RUN = 10_000
@@ -186,6 +187,7 @@ class Run:
         path, shape = self.path / folder.SOLUTION, (block.total, job.problem.dim)
         facts = {
             "iterations": k,
+            "most_iterations": self.last,
             "stop_reason": reason,
             "bits_per_link": self.traffic()[0],
             "clipped": clipped,

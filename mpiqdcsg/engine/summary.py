@@ -26,6 +26,12 @@ def summarise(job: Job, path: Path, reading: Reading, facts: dict[str, Any]) -> 
             "No positive μ is known, so the stop was on the gradient norm and is not a certificate."
         )
     metrics = read_metrics(path / METRICS)
+    objective = metrics["objective"]
+    if metrics["iteration"][0] == 0 and objective[-1] > 2 * objective[0] > 0:
+        notes.append(
+            "The answer is worse than the start. Run more rounds; or use more --bits, a narrower "
+            "--range or smaller steps."
+        )
     errors = metrics["lyapunov"]
     if np.isnan(errors).all():
         errors = metrics["consensus_error"] + metrics["gradient_norm"] ** 2

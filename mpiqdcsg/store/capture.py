@@ -7,9 +7,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mpiqdcsg.errors import InputError
+from mpiqdcsg.errors import InputError, writing
 from mpiqdcsg.gossip import Channel, Channels
-from mpiqdcsg.store.files import START_AGAIN, settle, writing
+from mpiqdcsg.store.files import START_AGAIN, settle
 
 BUFFER_BYTES = 1 << 23
 

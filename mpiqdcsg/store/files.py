@@ -8,22 +8,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-from mpiqdcsg.errors import InputError, RunError
+from mpiqdcsg.errors import InputError, writing
 
 FORMAT = 1
 """The version of a run's folder, its checkpoint and its capture."""
 START_AGAIN = "Restore it from a copy, or delete checkpoint.npz to run again from round 0."
-
-
-@contextmanager
-def writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"cannot write {path}: {error.strerror or error}. What was saved before is intact; "
-            "put that right, then add --resume."
-        ) from None
 
 
 @contextmanager

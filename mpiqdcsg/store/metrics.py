@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mpiqdcsg.errors import InputError
+from mpiqdcsg.errors import InputError, writing
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.store.files import START_AGAIN, settle, writing
+from mpiqdcsg.store.files import START_AGAIN, settle
 
 COLUMNS = (
     "iteration",

@@ -51,7 +51,12 @@ class Team:
         """An error that the other ranks do not share would leave them waiting for ever."""
         if error is not None and error is not self.shared_error and self.size > 1:
             self.abort(error)
-        self.comm.Free()
+        self.close()
+
+    def close(self) -> None:
+        """Collective. Free the communicator; a second call does nothing."""
+        if self.comm:
+            self.comm.Free()
 
     def attempt(self, work: Callable[[], T]) -> T:
         result: Any = None
@@ -120,10 +125,11 @@ class Team:
         """
         if isinstance(error, KeyboardInterrupt):
             _abort(130)
-        self.nudge(range(self.rank + 1, self.size), Tag.FAILURE)
+        if self.comm:  # once it is closed, each rank that fails speaks for itself
+            self.nudge(range(self.rank + 1, self.size), Tag.FAILURE)
         deadline = time.monotonic() + GRACE_SECONDS
         while time.monotonic() < deadline:
-            if self.nudges(Tag.FAILURE):
+            if self.comm and self.nudges(Tag.FAILURE):
                 time.sleep(4 * GRACE_SECONDS)
                 break
             time.sleep(0.01)

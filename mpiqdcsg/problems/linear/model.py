@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mpiqdcsg.errors import InputError
+from mpiqdcsg.errors import InputError, writing
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.interfaces.cells import inert
 from mpiqdcsg.problems.data import readers
@@ -66,13 +66,15 @@ class Model:
         """model.csv names the coefficients, and model.json says how to read rows for them."""
         classes = self.schema.classes or ()
         heads = classes if self.schema.outputs > 1 else ["coefficient"]
-        with (folder / "model.csv").open("w", newline="", encoding="utf-8") as file:
+        table, description = folder / "model.csv", folder / "model.json"
+        with writing(table), table.open("w", newline="", encoding="utf-8") as file:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(["feature", *(inert(spell(head)) for head in heads)])
             writer.writerows(zip(_names(self.schema), *self.coefficients.tolist(), strict=True))
         dialect = {name: getattr(self.reading, name) for name in ("separator", "decimal", "header")}
         facts = {"format": FORMAT, "schema": asdict(self.schema), "reading": dialect}
-        (folder / "model.json").write_text(json.dumps(facts, indent=1) + "\n")
+        with writing(description):
+            description.write_text(json.dumps(facts, indent=1) + "\n")
 
     @classmethod
     def read(cls, folder: str | os.PathLike[str]) -> "Model":
