@@ -6,7 +6,7 @@ pace   a round's time against its frames' bytes ÷ the bandwidth
 race   the default method against NIDS in float32, with its best step, to an error of 10⁻⁶
 small  bytes and time at d = 14, where headers outweigh the frame
 
-PYTHON is an interpreter with another MPI beside it. All three parts take about four minutes.
+PYTHON is an interpreter with another MPI beside it. All three parts take about three minutes.
 """
 
 import argparse
