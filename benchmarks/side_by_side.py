@@ -20,6 +20,7 @@ from mpiqdcsg.network import build
 
 WORLD = MPI.COMM_WORLD
 REPEATS = 7
+PEER_SECONDS = 0.8
 
 
 def disropt_peer(A: np.ndarray, dim: int) -> Callable[[int], None]:
@@ -60,8 +61,10 @@ def main(agents: int, dim: int, rounds: int) -> None:
     A = np.diag(own)
     A[network.targets, network.sources] = link
     peer = disropt_peer(A, dim) if WORLD.size > 1 else tvopt_peer(A, dim)
-    peer_rounds = max(10, rounds // (4 if WORLD.size > 1 else 40))
     peer(3)
+    began = time.perf_counter()
+    peer(10)
+    peer_rounds = WORLD.bcast(max(10, int(10 * PEER_SECONDS / (time.perf_counter() - began))))
 
     ours, theirs = [], []
     with tempfile.TemporaryDirectory() as folder:

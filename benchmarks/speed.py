@@ -48,8 +48,8 @@ def summary(ranks: int | None, options: str) -> dict[str, Any]:
 
 def widths() -> None:
     def round_at(bits: int) -> float:
-        options = f"--dim 1000000 --batch full --monitor off --iterations 300 --bits {bits}"
-        return min(summary(2, options)["seconds"] for _ in range(2)) / 300
+        options = f"--dim 1000000 --batch full --monitor off --iterations 200 --bits {bits}"
+        return min(summary(2, options)["seconds"] for _ in range(2)) / 200
 
     times = {bits: round_at(bits) for bits in range(1, 33)}
     slowest = max(times, key=times.__getitem__)
@@ -74,7 +74,7 @@ def start() -> None:
 
 def monitoring() -> None:
     cases = [
-        (25, "--iterations 50000"),
+        (25, "--iterations 100000"),
         (None, "--iterations 1000000"),
         (2, "--dim 1000000 --iterations 2000"),
         (None, "--data sklearn:digits --loss softmax --iterations 10000"),

@@ -19,6 +19,7 @@ install() {
     cmp -s "$root/setup.cfg" "$stamp" && return
     echo "Installing mpiqdcsg${1:+[$1]} in $venv" >&2
     python -m pip install --quiet --disable-pip-version-check --editable "$root${1:+[$1]}"
+    python -m compileall -q "$root/mpiqdcsg" # as pip does, but not for an editable install
     cp "$root/setup.cfg" "$stamp"
 }
 

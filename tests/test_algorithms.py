@@ -2,9 +2,8 @@
 
 import networkx as nx
 import numpy as np
-import pytest
-
 import plain
+import pytest
 
 GRAPH, ROUNDS, ETA = nx.lollipop_graph(3, 3), 25, 0.1
 A, EYE = plain.metropolis(GRAPH), np.eye(6)

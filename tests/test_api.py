@@ -5,11 +5,11 @@ from pathlib import Path
 
 import networkx as nx
 import numpy as np
+import plain
 import pytest
+from launching import cli
 
 import mpiqdcsg
-import plain
-from launching import cli
 from mpiqdcsg import Gossip, InputError, Objective, RunError, audit, solve
 
 

@@ -1,9 +1,9 @@
 """Each codec's frame, read by hand from its documentation, and the properties that it claims."""
 
 import numpy as np
+import plain
 import pytest
 
-import plain
 from mpiqdcsg import codecs
 from mpiqdcsg.gossip import Channels, Coding
 from mpiqdcsg.interfaces import SLICE

@@ -4,11 +4,11 @@ import json
 import math
 from pathlib import Path
 
+import plain
 import pytest
+from launching import python
 
 import mpiqdcsg
-import plain
-from launching import python
 from mpiqdcsg import algorithms, codecs
 
 EVERY = [(algorithm, codec) for algorithm in algorithms.ALL for codec in codecs.ALL]

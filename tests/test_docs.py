@@ -6,7 +6,6 @@ import re
 from pathlib import Path
 
 import pytest
-
 from launching import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

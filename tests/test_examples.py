@@ -3,7 +3,6 @@
 import importlib.util
 
 import pytest
-
 from launching import ROOT, python
 
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))

@@ -2,13 +2,13 @@
 
 import networkx as nx
 import numpy as np
+import plain
 import pytest
+from launching import cli
 from sklearn.datasets import load_svmlight_file
 from sklearn.linear_model import LogisticRegression
 
 import mpiqdcsg
-import plain
-from launching import cli
 from mpiqdcsg.interfaces import SLICE
 
 GRAPH = nx.connected_watts_strogatz_graph(25, 6, 0.5, seed=1)

@@ -6,7 +6,6 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from launching import ROOT, launcher, run
 
 

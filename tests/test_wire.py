@@ -1,10 +1,10 @@
 import numpy as np
+import plain
 import pytest
 from bitarray import bitarray
 from hypothesis import given
 from hypothesis import strategies as st
 
-import plain
 from mpiqdcsg import InputError, wire
 from mpiqdcsg.wire import frames
 

@@ -71,6 +71,13 @@ def inlined(function: Function) -> Function:
     return cast(Function, Kernel(function, "inlined"))
 
 
+def bound(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
+    """A kernel's call with these very arguments, whose types are then looked up only once."""
+    compiled = cast(Kernel, function).compiled
+    types = tuple(map(compiled.typeof_pyval, arguments))
+    return functools.partial(compiled.compile(types), *arguments)
+
+
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:
     """`numba.extending.intrinsic`, put off until a kernel that calls it is compiled."""
     return Kernel(function, "intrinsic")

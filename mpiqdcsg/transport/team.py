@@ -156,6 +156,8 @@ class Team:
         while not request.Test():
             if (waited := time.monotonic() - began) > 0.005:
                 time.sleep(min(waited / 20, 0.02))
+            else:
+                os.sched_yield()
         return bool(flag[0])
 
 

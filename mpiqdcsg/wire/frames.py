@@ -1,13 +1,12 @@
 """The frames of one exchange, in one bitarray: those that a rank sends, then those it receives."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 from bitarray import bitarray
 
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.jit import kernel
+from mpiqdcsg.jit import bound, kernel
 from mpiqdcsg.wire.lanes import SLACK, pack_groups, unpack_groups
 
 SHORT_BITS = 512
@@ -37,8 +36,8 @@ class Frames:
     def packer(self, codes: Array, bits: int, offset: int) -> Callable[[], None]:
         """A call that packs a field at byte `offset` of each frame sent. Pack fields in order."""
         if self.short:
-            return partial(_spread, codes, bits, self._spread, self.starts, offset)
-        return partial(_pack, codes, bits, self.bytes, self.starts, offset)
+            return bound(_spread, codes, bits, self._spread, self.starts, offset)
+        return bound(_pack, codes, bits, self.bytes, self.starts, offset)
 
     def seal(self) -> None:
         """Finish short frames, after their last field."""
@@ -48,7 +47,7 @@ class Frames:
 
     def unpacker(self, codes: Array, bits: int, offset: int) -> Callable[[], None]:
         """A call that unpacks a field from every frame, sent or received."""
-        return partial(_unpack, codes, bits, self.bytes, self.starts, offset)
+        return bound(_unpack, codes, bits, self.bytes, self.starts, offset)
 
 
 @kernel

@@ -4,11 +4,11 @@ import math
 
 import networkx as nx
 import numpy as np
+import plain
 import pytest
 from mpi4py import MPI
 
 import mpiqdcsg
-import plain
 from mpiqdcsg.engine import run
 from mpiqdcsg.transport import Block, Team
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mpiqdcsg.errors import InputError
+from mpiqdcsg.errors import InputError, writing
 from mpiqdcsg.experiments.sweep.grid import Point, name_of, varying
 from mpiqdcsg.interfaces.cells import inert
 from mpiqdcsg.interfaces.problem import SCORES
 from mpiqdcsg.monitor import PAUSES, failure
-from mpiqdcsg.store.files import FORMAT, read_json, replacing, write_json, writing
+from mpiqdcsg.store.files import FORMAT, read_json, replacing, write_json
 from mpiqdcsg.store.folder import LOCK, SETTINGS, SUMMARY, lock
 
 PLAN, TABLE, RUNS, SETBACK = "sweep.json", "results.csv", "runs", "setback.json"
