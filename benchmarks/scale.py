@@ -1,7 +1,6 @@
 """Ten times the agents, dimension, rows or rounds: the whole command's time and peak memory."""
 
 import json
-import os
 import tempfile
 import time
 from collections.abc import Iterator
@@ -12,20 +11,23 @@ from harness import HERE, duration, launching, table
 
 INTERNET = HERE.parents[1] / "shared/topologies/as20graph.txt"
 
+# A child starts with its parent's peak memory as its own, so the parent must be a small one.
+PEAK = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
+
 
 def measure(ranks: int | None, options: str) -> tuple[float, float, float]:
     """Seconds in all, seconds of set-up, and the megabytes of the largest process."""
     out = Path(tempfile.mkdtemp(dir="."))
     began = time.perf_counter()
-    job = launching.start(
-        [*launching.launcher(ranks), "-m", "mpiqdcsg", *options.split(), "--out", out]
-    )
-    _, status, usage = os.wait4(job.pid, 0)
+    command = [*launching.launcher(ranks), "-m", "mpiqdcsg", *options.split(), "--out", out]
+    kilobytes = int(launching.python("-c", PEAK, *command, timeout=900).stdout.split()[-1])
     seconds = time.perf_counter() - began
-    if status:
-        raise RuntimeError(job.communicate()[1])
     setup = json.loads((out / "summary.json").read_text())["setup_seconds"]
-    return seconds, setup, usage.ru_maxrss / 1024
+    return seconds, setup, kilobytes / 1024
 
 
 def rows_file(rows: int) -> str:

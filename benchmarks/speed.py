@@ -47,17 +47,12 @@ def summary(ranks: int | None, options: str) -> dict[str, Any]:
 
 
 def widths() -> None:
-    def round_at(bits: int) -> float:
-        options = f"--dim 1000000 --batch full --monitor off --iterations 200 --bits {bits}"
-        return min(summary(2, options)["seconds"] for _ in range(2)) / 200
-
-    times = {bits: round_at(bits) for bits in range(1, 33)}
+    times = dict(enumerate(on_ranks(2, "widths.py"), 1))
     slowest = max(times, key=times.__getitem__)
-    shown = sorted({1, 2, 4, 8, 16, 32, slowest})
+    shown = sorted({1, 2, 4, 8, 16, 24, 32, slowest})
     rows = ([b, duration(times[b]), f"{times[b] / times[16]:.2f}"] for b in shown)
-    table(
-        f"Every b, on 2 ranks at d = 10⁶ (slowest: {slowest})", ["b", "a round", "÷ b = 16"], rows
-    )
+    title = f"Every b, on 2 ranks at d = 10⁶ (slowest: {slowest})"
+    table(title, ["b", "a round", "÷ b = 16"], rows)
 
 
 def start() -> None:

@@ -1,4 +1,4 @@
-"""Plain references, which share no code with the package, and a way to drive it without a folder."""
+"""Plain references, which share no code with the package, and a way to drive it with no folder."""
 
 import numpy as np
 

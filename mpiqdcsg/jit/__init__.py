@@ -15,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _spent = 0.0
 _since: list[float] = []
+_entries: dict[object, Callable[..., Any]] = {}
 
 
 def busy_seconds() -> float:
@@ -73,9 +74,11 @@ def inlined(function: Function) -> Function:
 
 def bound(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
     """A kernel's call with these very arguments, whose types are then looked up only once."""
-    compiled = cast(Kernel, function).compiled
-    types = tuple(map(compiled.typeof_pyval, arguments))
-    return functools.partial(compiled.compile(types), *arguments)
+    kinds = ((a.dtype, a.ndim, a.flags.num) if hasattr(a, "dtype") else type(a) for a in arguments)
+    if (key := (function, *kinds)) not in _entries:
+        compiled = cast(Kernel, function).compiled
+        _entries[key] = compiled.compile(tuple(map(compiled.typeof_pyval, arguments)))
+    return functools.partial(_entries[key], *arguments)
 
 
 def intrinsic(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -98,11 +98,12 @@ class Monitor:
 
     def _scout(self, X: Array, k: int) -> tuple[Memory, float, Reading | None]:
         """Estimate the error from the agents' movement. Read it only if that says the run is done,
-        or if the frames since the last reading are twenty times its cost."""
+        or if the frames have doubled since the last reading, and grown by twenty times its cost."""
         last, size, bits = self.memory, self.gauge.rms(X), self.bits()
         movement = self._movement(X, k) / (size or 1.0)
         estimate = movement * last.error_per_movement
-        affordable = bits - last.bits_at_reading >= 20 * BITS_PER_READING * X.shape[1]
+        wait = max(20 * BITS_PER_READING * X.shape[1], last.bits_at_reading)
+        affordable = bits - last.bits_at_reading >= wait
         if not (affordable or (self.tolerance and estimate <= self.tolerance)):
             return replace(last, error=estimate), size, None
         reading = self.reading(k)
