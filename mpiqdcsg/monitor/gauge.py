@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from mpiqdcsg.interfaces import Array, Block, Problem
+from mpiqdcsg.interfaces import SLICE, Array, Block, Problem
 
 
 @dataclass(frozen=True)
@@ -67,9 +67,13 @@ class Gauge:
         size = math.hypot(length, math.sqrt(totals[1] / block.total))
         return Reading(mean, *self._error(length, farthest, slope), size, metrics)
 
-    def rms(self, rows: Array) -> float:
-        """The root mean square of the rows' norms, for the price of one number an agent."""
-        return math.sqrt(self.block.sum(squares(rows)) / self.block.total)
+    def rms(self, rows: Array, less: Array | None = None) -> float:
+        """The root mean square of the norms of rows − less, for one number an agent."""
+        totals = np.zeros(len(rows))
+        for first in range(0, rows.shape[1], SLICE):  # temporaries this small stay in the cache
+            part = np.s_[:, first : first + SLICE]
+            totals += squares(rows[part] if less is None else rows[part] - less[part])
+        return math.sqrt(self.block.sum(totals) / self.block.total)
 
     def steeper(self, X: Array, times: float) -> bool:
         """Whether the agents' objectives are that many times steeper at X than they were at first.

@@ -113,7 +113,7 @@ class Monitor:
 
     def _movement(self, X: Array, k: int) -> float:
         """How far the agents move in a usual gap, at their pace since the last look."""
-        moved = self.gauge.rms(X - self.state["previous"])
+        moved = self.gauge.rms(X, less=self.state["previous"])
         return moved * _usual_gap(k) / max(1, k - self.memory.k)
 
     def _gap(self, k: int, error: float) -> int:
