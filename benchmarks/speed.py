@@ -72,6 +72,7 @@ def monitoring() -> None:
         (25, "--iterations 100000"),
         (None, "--iterations 1000000"),
         (2, "--dim 1000000 --iterations 2000"),
+        (2, "--dim 1000000 --iterations 10000"),
         (None, "--data sklearn:digits --loss softmax --iterations 10000"),
     ]
 
@@ -85,13 +86,13 @@ def monitoring() -> None:
     table("Default monitoring", ["ranks", "options", "loop", "spent between rounds"], rows())
 
 
-def script(name: str, *arguments: str) -> None:
-    print(f"\n## {name}\n\n{launching.python(HERE / name, *arguments, timeout=1800).stdout}")
+def script(name: str, ranks: int | None = None) -> None:
+    print(f"\n## {name}\n\n{launching.python(HERE / name, ranks=ranks, timeout=1800).stdout}")
 
 
 def pytorch() -> None:
     if importlib.util.find_spec("torch"):
-        script("torch_cost.py")
+        script("torch_cost.py", ranks=4)
     else:
         print("\nPyTorch is not installed, so it is not timed.")
 
