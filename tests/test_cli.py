@@ -81,7 +81,7 @@ def test_options_override_the_file():
         ("--resume", "needs --out"),
         ("typo.toml", "Did you mean 'iterations'"),
         ("missing.toml", "missing.toml"),
-        ("apart.txt", "Data goes after --data"),
+        ("apart.txt", "give data as --data PATH"),
         ("swep", "Did you mean 'sweep'"),
     ],
 )

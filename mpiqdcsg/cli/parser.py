@@ -65,11 +65,6 @@ class Parser(argparse.ArgumentParser):
             if word.startswith("-"):
                 raise unknown("option", word.partition("=")[0], self._option_string_actions)
             self.error(f"{word!r} belongs to no option")
-        if not (config := getattr(arguments, "config", None) or ".toml").lower().endswith(".toml"):
-            self.error(
-                f"{config!r} belongs to no option, and is no .toml file of settings. Data goes "
-                "after --data, and a list is joined by commas"
-            )
         return vars(arguments)
 
     def error(self, message: str) -> NoReturn:

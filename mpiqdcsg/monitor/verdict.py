@@ -11,7 +11,7 @@ PAUSES = ("time_limit", "signal")
 UNSTABLE = 100.0
 """A run that ends with its gradients this many times steeper than at the start has diverged."""
 CLIMBED = 10.0
-"""So has one whose objective is this many times higher, if its gradients are steeper at all."""
+"""So has a fit whose objective is this many times higher, if its gradients are any steeper."""
 SATURATED = 0.25
 """The share of late rounds in which one agent clips, beyond which the range holds the run back."""
 
@@ -35,8 +35,9 @@ def verdict(monitor: Monitor, k: int, reason: str, clipped_share: float | None) 
     # Inside its range, a coarse quantizer's noise may well dwarf the first gradients.
     gauge, X = monitor.gauge, monitor.algorithm.answer()
     if clipped_share != 0:
-        # Some losses have bounded gradients, so there it is the objective that runs away.
-        climbed = clipped_share is None and gauge.worse(reading.metrics["objective"], CLIMBED)
+        # Some losses on data have bounded gradients, so there it is the objective that runs away.
+        climbed = clipped_share is None and gauge.problem.columns is not None
+        climbed = climbed and gauge.worse(reading.metrics["objective"], CLIMBED)
         if gauge.steeper(X, 1.0 if climbed else UNSTABLE):
             return "diverged"
     if (clipped_share or 0) > SATURATED:

@@ -31,9 +31,6 @@ def read_toml(path: str | os.PathLike[str]) -> dict[str, Any]:
     for name, value in given.items():
         if isinstance(value, dict) and name != "bit_schedule":
             raise InputError(f"{path} has a section [{name}]. Put its keys at the top level.")
-    for name, value in given.items():
-        if isinstance(value, dict) and name not in DECLARED:
-            raise InputError(f"{path} has a section [{name}]: put its keys at the top level")
     for name in marked("path") & given.keys():
         given[name] = _anchored(given[name], Path(path).parent)
     return given
