@@ -5,6 +5,7 @@ which no values can upset, and the time of the user's own gradient is put in aft
 """
 
 import time
+import timeit
 import tracemalloc
 from collections import Counter
 from dataclasses import dataclass, fields, replace
@@ -99,11 +100,17 @@ class Rehearsal:
         sends: list[tuple[Channel, Array, int]] = []
         for channel in job.channels.opened.values():
             channel.observer = lambda c: sends.append((c, c.route.live_out, c.route.length))
-        before, began = job.channels.sent, time.process_time()
-        while clock.k < 3 or (clock.k < rounds and time.process_time() - began < seconds):
-            iterate(step, clock, max(3, min(rounds, clock.k * 3 // 2)), [])
+        before = job.channels.sent
+
+        def play() -> None:
+            began = time.process_time()
+            while clock.k < 3 or (clock.k < rounds and time.process_time() - began < seconds):
+                iterate(step, clock, max(3, min(rounds, clock.k * 3 // 2)), [])
+
+        # timeit holds off the garbage collector, one pass of which can outlast all these rounds.
+        spent = timeit.timeit(play, timer=time.process_time, number=1)
         played = clock.k - 1
-        compute = (time.process_time() - began) / played * self.scale
+        compute = spent / played * self.scale
 
         longer = self.frame_bytes(job) / max(1, _main(job).layout.length)
         bits = 8 * longer * float((job.channels.sent - before).max(initial=0)) / played
