@@ -83,8 +83,8 @@ class Watchdog:
     def _give_up(self, still: int) -> None:
         call = self._call()
         waiting = self.team.size > 1 and _module(call).startswith(("mpiqdcsg.", "mpi4py."))
-        # The rank that the others wait for speaks first, if it can.
-        if waiting and (still - LOOKS - 2) * self.interval < 2 * GRACE_SECONDS:
+        # The rank that the others wait for speaks first, if it can. In a busy loop it is slow to.
+        if waiting and (still - LOOKS - 2) * self.interval < 4 * GRACE_SECONDS:
             return
         error = RunError(
             f"rank {self.team.rank} on {socket.gethostname()} has made no progress for "
