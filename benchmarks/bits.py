@@ -19,10 +19,10 @@ import numpy as np
 import rivals
 
 from mpiqdcsg.engine.assembly import Job, assemble
-from mpiqdcsg.engine.execution import steady
-from mpiqdcsg.gossip import Channels, Coding
-from mpiqdcsg.settings import Method, checked, settle
-from mpiqdcsg.transport import Team
+from mpiqdcsg.engine.execution import single_threaded
+from mpiqdcsg.gossip import Channels
+from mpiqdcsg.settings import Method, checked, validate
+from mpiqdcsg.transport import Comm
 
 TARGET = 1e-6
 TUNED = Path(__file__).with_name("rivals.json")
@@ -38,20 +38,17 @@ RIVALS = {
 def load(sources: Path, data: str, graph: str, **settings: Any) -> Job:
     network = graph if graph == "ring" else sources / "topologies" / f"{graph}.graphml"
     given = {"data": sources / "data" / data, "graph": network, "split": "sorted", **settings}
-    return assemble(Team.alone(), settle(checked(given)))
+    return assemble(Comm.alone(), validate(checked(given)))
 
 
 def race(job: Job, most: float = 1e6, **settings: Any) -> tuple[float, int]:
     """Rounds to the target on the job's problem and network, and the bits on the busiest link."""
-    method = Method.of(settle(checked({"data": job.settings.data, **settings})))
-    coding = Coding(method.codec, method.bits, method.constants)
-    channels = Channels(job.block, job.network, coding, job.problem.dim, job.settings.seed)
-    start = np.zeros((job.block.total, job.problem.dim))
-    setup = replace(
-        job.algorithm.setup, start=start, constants=method.constants, open=channels.open
-    )
+    method = Method.of(validate(checked({"data": job.settings.data, **settings})))
+    coding = method.codec, method.bits, method.constants
+    channels = Channels(job.partition, job.network, job.problem.dim, job.settings.seed, *coding)
+    setup = replace(job.algorithm.setup, constants=method.constants, open=channels.open)
     algorithm, optimum = method.algorithm(setup), job.problem.optimum()
-    first = np.linalg.norm(start - optimum)
+    first = np.linalg.norm(setup.start - optimum)
     for k in range(int(most)):
         algorithm.step(k)
         error = np.linalg.norm(algorithm.answer() - optimum) / first
@@ -115,5 +112,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    with steady():
+    with single_threaded():
         main()

@@ -25,15 +25,15 @@ from scipy import sparse, special
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
 from mpiqdcsg.problems.linear import Linear, load
-from mpiqdcsg.transport import Block, Team
+from mpiqdcsg.transport import Comm, Partition
 
 AGENTS, COLUMNS = 25, 50
-BLOCK = Block(Team(), np.arange(AGENTS))
+PARTITION = Partition(Comm(), np.arange(AGENTS))
 RANDOM = np.random.default_rng(0)
 
 
 def ours(data: Any, **options: Any) -> Linear:
-    return load(BLOCK, [str(agent) for agent in range(AGENTS)], data=data, **options)
+    return load(PARTITION, [str(agent) for agent in range(AGENTS)], data=data, **options)
 
 
 def seconds(work: Callable[[], Any], repeats: int = 2, calls: int = 1) -> float:

@@ -13,15 +13,15 @@ from harness import duration, launching, per_round, table
 import mpiqdcsg
 from mpiqdcsg import algorithms, codecs
 from mpiqdcsg.engine.assembly import Job, assemble
-from mpiqdcsg.settings import checked, settle
-from mpiqdcsg.transport import Team
+from mpiqdcsg.settings import checked, validate
+from mpiqdcsg.transport import Comm
 
 SIZES = [{"agents": 25, "dim": 10}, {"agents": 4, "dim": 250_000, "graph": "ring"}]
 HEADER = ["25 agents, d = 10", "4 agents, d = 250,000", "÷ copy"]
 
 
 def job(**settings: Any) -> Job:
-    return assemble(Team.alone(), settle(checked(settings)))
+    return assemble(Comm.alone(), validate(checked(settings)))
 
 
 def copy_time(size: dict[str, Any]) -> float:

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 
 import hosts
 import launching
@@ -70,10 +70,10 @@ def ping_pong(comm: Any, size: int) -> float:
     return float(np.median(times or 0)) / 2
 
 
-def measure_link(team: Any) -> dict[str, float]:
+def measure_link(comm: Any) -> dict[str, float]:
     def one_way(size: int) -> float:
-        seconds = ping_pong(team.comm, size)
-        return team.share(lambda: seconds)
+        seconds = ping_pong(comm.mpi, size)
+        return comm.run_on_root(lambda: seconds)
 
     latency, size = one_way(1), 2**14
     while (long := one_way(size)) < 0.2 and size < 2**20:
@@ -81,9 +81,9 @@ def measure_link(team: Any) -> dict[str, float]:
     return {"bandwidth": 8 * size / (long - latency), "latency": latency}
 
 
-def compare(team: Any, link: dict[str, float], case: dict[str, Any]) -> dict[str, Any]:
+def compare(comm: Any, link: dict[str, float], case: dict[str, Any]) -> dict[str, Any]:
     def predict(rounds: int) -> float:
-        found = mpiqdcsg.plan(**case, **link, ranks=team.size, iterations=rounds, pilot=0)
+        found = mpiqdcsg.plan(**case, **link, ranks=comm.size, iterations=rounds, pilot=0)
         return found.cost.seconds
 
     def measure(rounds: int) -> float:
@@ -91,20 +91,20 @@ def compare(team: Any, link: dict[str, float], case: dict[str, Any]) -> dict[str
             result = mpiqdcsg.solve(**case, iterations=rounds, monitor="off", out=out)
         return result.summary["seconds"] / rounds
 
-    rounds = team.share(lambda: 10 * math.ceil(SECONDS / predict(100) / 10))
-    predicted = team.share(lambda: predict(rounds))
+    rounds = comm.run_on_root(lambda: 10 * math.ceil(SECONDS / predict(100) / 10))
+    predicted = comm.run_on_root(lambda: predict(rounds))
     measured = min(measure(rounds) for _ in range(RUNS))
     return {"case": case, **link, "predicted": predicted, "measured": measured}
 
 
 def on_the_ranks(cases: list[dict[str, Any]]) -> None:
-    from mpiqdcsg.transport import Team
+    from mpiqdcsg.transport import Comm
 
-    with Team() as team:
-        link = measure_link(team)
+    with Comm() as comm:
+        link = measure_link(comm)
         for case in cases:
-            row = compare(team, link, case)
-            if team.rank == 0:
+            row = compare(comm, link, case)
+            if comm.rank == 0:
                 print(json.dumps(row), flush=True)
 
 

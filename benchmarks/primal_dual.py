@@ -19,7 +19,7 @@ import numpy as np
 from bits import DATA, GRAPHS, load
 
 from mpiqdcsg.engine.assembly import Job
-from mpiqdcsg.engine.execution import steady
+from mpiqdcsg.engine.execution import single_threaded
 from mpiqdcsg.interfaces import Array
 
 L2 = 0.01
@@ -34,8 +34,8 @@ class CentralSgd:
     """
 
     def __init__(self, job: Job) -> None:
-        self.problem, self.longest = job.problem, 1 / job.problem.smoothness().mean()
-        self.X, self.average = np.zeros((2, job.block.total, job.problem.dim))
+        self.problem, self.longest = job.problem, 1 / job.problem.smoothness(job.start).mean()
+        self.X, self.average = np.zeros((2, job.partition.total, job.problem.dim))
 
     def step(self, k: int) -> None:
         gradient = self.problem.gradient(self.X, k).mean(axis=0)
@@ -108,5 +108,5 @@ if __name__ == "__main__":
     parser.add_argument("sources", type=Path)
     parser.add_argument("measure", choices=measures)
     arguments = parser.parse_args()
-    with steady():
+    with single_threaded():
         measures[arguments.measure](arguments.sources)

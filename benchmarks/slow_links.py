@@ -22,7 +22,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.datasets import dump_svmlight_file
 
-sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
 import hosts
 import launching
 
@@ -85,7 +85,7 @@ def race(bench: Bench) -> None:
                 f"  {run['command_seconds']:13.2f}"
             )
         ratios = (theirs[clock] / ours[clock] for clock in ("wall_seconds", "command_seconds"))
-        print("  times sooner {:26.1f}  {:13.1f}".format(*ratios))
+        print("  times faster {:26.1f}  {:13.1f}".format(*ratios))
 
 
 def write_documents(path: Path, rows: int = 4000, words: int = 10_000) -> str:

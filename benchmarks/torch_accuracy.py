@@ -14,7 +14,7 @@ import torch
 from torch_digits import RANKS, accuracy, batches, build, loss
 
 from mpiqdcsg.torch import GossipOptimizer
-from mpiqdcsg.transport import Team
+from mpiqdcsg.transport import Comm
 
 SEEDS = range(3)
 GOSSIP = {
@@ -36,7 +36,7 @@ def train(method: str, name: str, by_class: bool, seed: int, options: argparse.N
     optimizer: torch.optim.Optimizer = torch.optim.SGD(model.parameters(), 0.05, momentum=0.9)
     if options.adam:
         optimizer = torch.optim.Adam(model.parameters(), 0.003)
-    agents = range(RANKS) if method == "all-reduce" else [team.rank]
+    agents = range(RANKS) if method == "all-reduce" else [comm.rank]
     if method in GOSSIP:
         optimizer = GossipOptimizer(optimizer, **{"graph": "ring", "seed": seed} | GOSSIP[method])
         agents = [optimizer.agent]
@@ -53,10 +53,10 @@ def train(method: str, name: str, by_class: bool, seed: int, options: argparse.N
 
 def cell(method: str, name: str, by_class: bool, options: argparse.Namespace) -> float:
     if method == "all-reduce":  # a seed for each rank
-        mine = train(method, name, by_class, team.rank, options) if team.rank in SEEDS else 0
-        return float(np.mean(team.everyone(mine)[: len(SEEDS)]))
+        mine = train(method, name, by_class, comm.rank, options) if comm.rank in SEEDS else 0
+        return float(np.mean(comm.allgather(mine)[: len(SEEDS)]))
     runs = [train(method, name, by_class, seed, options) for seed in SEEDS]
-    return float(np.min(team.everyone(runs), axis=0).mean())
+    return float(np.min(comm.allgather(runs), axis=0).mean())
 
 
 if __name__ == "__main__":
@@ -65,14 +65,14 @@ if __name__ == "__main__":
     parser.add_argument("--steps", type=int, default=600)
     parser.add_argument("--adam", action="store_true", help="in place of SGD with momentum")
     parser.add_argument("--cosine", action="store_true", help="let the learning rate decay")
-    options, team = parser.parse_args(), Team()
-    if team.size != RANKS or not set(options.methods) <= set(METHODS):
+    options, comm = parser.parse_args(), Comm()
+    if comm.size != RANKS or not set(options.methods) <= set(METHODS):
         parser.error(f"it needs {RANKS} ranks, and methods from: {', '.join(METHODS)}")
     torch.set_num_threads(1)
     columns = [(name, by_class) for by_class in (False, True) for name in ("mlp", "cnn")]
-    if team.rank == 0:
+    if comm.rank == 0:
         print("| method | MLP | CNN | MLP, by class | CNN, by class |\n|---|---|---|---|---|")
     for method in options.methods:
         cells = [f"{cell(method, *column, options):.1f}" for column in columns]
-        if team.rank == 0:
+        if comm.rank == 0:
             print("|", " | ".join([method, *cells]), "|", flush=True)

@@ -17,7 +17,7 @@ from typing import Any
 import torch
 
 from mpiqdcsg.torch import GossipOptimizer
-from mpiqdcsg.transport import Team
+from mpiqdcsg.transport import Comm
 
 STEPS, LAYER = 20, 512
 CASES: list[tuple[dict[str, Any], int, int]] = [  # settings, degree, frames received in a round
@@ -56,21 +56,21 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--parameters", type=float, default=1e7)
     layers = max(1, round(parser.parse_args().parameters / LAYER**2))
-    if (team := Team()).size != 4:
+    if (comm := Comm()).size != 4:
         parser.error("it needs 4 ranks")
     torch.set_num_threads(1)
     torch.manual_seed(0)
     weights = [torch.randn(LAYER, LAYER, requires_grad=True) for _ in range(layers)]
-    torch.manual_seed(team.rank)
+    torch.manual_seed(comm.rank)
     noise, count = 1e-3 * torch.randn(LAYER, LAYER), layers * LAYER**2
     for settings, _, _ in CASES:
         measure(weights[:1], settings)  # loads the kernels
-    if team.rank == 0:
+    if comm.rank == 0:
         print(f"{count:,} parameters")
         print("| graph | bits | ns a parameter and neighbour | model copies | degree + 3 |")
         print("|---|---|---|---|---|")
     for settings, degree, frames in CASES:
-        seconds, size = map(max, zip(*team.everyone(measure(weights, settings)), strict=True))
-        if team.rank == 0:
+        seconds, size = map(max, zip(*comm.allgather(measure(weights, settings)), strict=True))
+        if comm.rank == 0:
             cost = f"{1e9 * seconds / count / frames:.2f} | {size / count / 4:.2f}"
             print(f"| `{settings['graph']}` | {settings['bits']} | {cost} | {degree + 3} |")

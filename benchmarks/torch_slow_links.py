@@ -2,7 +2,7 @@
 
     python benchmarks/torch_slow_links.py [METHOD ...]
 
-It needs root, for the network namespaces of tests/hosts.py. The target comes from exact all-reduce
+It needs root, for the network namespaces of its hosts. The target comes from exact all-reduce
 training for STEPS steps. Every method then has the same start, batches and optimizer, and stops
 when the worst rank's own model reaches the target. The clock stops while accuracy is measured, and
 starts after the ranks have connected and have the same weights.
@@ -90,11 +90,11 @@ def race(method: str, seed: int, goal: float, everyone: Callable[[Any], list[Any
 
 
 def on_a_host(plan: dict[str, Any]) -> None:
-    from mpiqdcsg.transport import Team
+    from mpiqdcsg.transport import Comm
 
     torch.set_num_threads(1)
     sys.stdout.reconfigure(line_buffering=True)
-    rank = Team().rank
+    rank = Comm().rank
     dist.init_process_group("gloo", f"tcp://{plan['first']}:29500", rank=rank, world_size=RANKS)
 
     def everyone(item: Any) -> list[Any]:
@@ -117,7 +117,7 @@ def on_a_host(plan: dict[str, Any]) -> None:
 
 
 def main() -> None:
-    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
+    sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests/support"))
     import hosts
     import launching
 

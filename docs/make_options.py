@@ -1,6 +1,7 @@
 """Prints options.md from the declaration of the settings: python docs/make_options.py."""
 
-from mpiqdcsg.settings.catalogue import groups, spelt
+from mpiqdcsg.options import spelt
+from mpiqdcsg.settings.catalogue import groups
 
 HEAD = """# Options
 

@@ -8,7 +8,6 @@ It gets the monitor, checkpoints, capture and any layout with no more code.
 import numpy as np
 
 import mpiqdcsg
-from mpiqdcsg.interfaces import Setup
 
 
 class ExactDiffusion(mpiqdcsg.Algorithm):
@@ -17,9 +16,9 @@ class ExactDiffusion(mpiqdcsg.Algorithm):
     accepts = frozenset({"tracking", "precise"})
     exact = True
 
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: mpiqdcsg.Setup) -> None:
         super().__init__(setup)
-        self.mix = setup.open("x")
+        self.channel = setup.open("x")
         self.eta = 1 / setup.smoothness
         self.adapted = self.state["adapted"] = self.X.copy()
 
@@ -27,8 +26,8 @@ class ExactDiffusion(mpiqdcsg.Algorithm):
         adapted = self.X - self.eta * self.problem.gradient(self.X, k)
         self.X += adapted - self.adapted
         self.adapted[:] = adapted
-        self.mix.send(self.X, k)
-        self.X -= self.mix.disagreement() / 2
+        self.channel.send(self.X, k)
+        self.X -= self.channel.disagreement() / 2
 
 
 def local(agent: int, agents: int) -> mpiqdcsg.Objective:

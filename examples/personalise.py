@@ -1,4 +1,4 @@
-"""Agents with unlike data fit one model together, and then each tunes it to its own rows."""
+"""Agents with heterogeneous data fit one model together, and then each tunes it to its own rows."""
 
 import numpy as np
 

@@ -8,40 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from mpiqdcsg.version import __version__
 
-_HOMES = {
-    "solve": "api.solving",
-    "Result": "api.result",
-    "Snapshot": "engine.run",
-    "Gossip": "api.gossiping",
-    "Objective": "problems.objective",
-    "quadratic": "problems.quadratic",
-    "audit": "experiments.audit",
-    "plan": "experiments.plan",
-    "Algorithm": "interfaces",
-    "Codec": "interfaces",
-    "Field": "interfaces",
-    "Option": "interfaces",
-    "InputError": "errors",
-    "RunError": "errors",
-}
-__all__ = [
-    "Algorithm",
-    "Codec",
-    "Field",
-    "Gossip",
-    "InputError",
-    "Objective",
-    "Option",
-    "Result",
-    "RunError",
-    "Snapshot",
-    "__version__",
-    "audit",
-    "plan",
-    "quadratic",
-    "solve",
-]
-
 if TYPE_CHECKING:
     from mpiqdcsg.api.gossiping import Gossip
     from mpiqdcsg.api.result import Result
@@ -50,14 +16,40 @@ if TYPE_CHECKING:
     from mpiqdcsg.errors import InputError, RunError
     from mpiqdcsg.experiments.audit import audit
     from mpiqdcsg.experiments.plan import plan
-    from mpiqdcsg.interfaces import Algorithm, Codec, Field, Option
+    from mpiqdcsg.interfaces import Algorithm, Codec, Field, Setup
+    from mpiqdcsg.network import build_network
+    from mpiqdcsg.options import Option
+    from mpiqdcsg.problems.linear import Model
     from mpiqdcsg.problems.objective import Objective
     from mpiqdcsg.problems.quadratic import quadratic
+    from mpiqdcsg.stopping import StopReason
+    from mpiqdcsg.tree import TreeReduce
+
+_MODULES = {
+    "api.gossiping": ["Gossip"],
+    "api.result": ["Result"],
+    "api.solving": ["solve"],
+    "engine.run": ["Snapshot"],
+    "errors": ["InputError", "RunError"],
+    "experiments.audit": ["audit"],
+    "experiments.plan": ["plan"],
+    "interfaces": ["Algorithm", "Codec", "Field", "Setup"],
+    "network": ["build_network"],
+    "options": ["Option"],
+    "problems.linear": ["Model"],
+    "problems.objective": ["Objective"],
+    "problems.quadratic": ["quadratic"],
+    "stopping": ["StopReason"],
+    "tree": ["TreeReduce"],
+}
+_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+__all__ = ["__version__"]
+__all__ += _HOMES
 
 
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-    if name in ("controls", "torch", "wire"):
+    if name in ("controls", "network", "torch", "wire"):
         return importlib.import_module(f"{__name__}.{name}")
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -23,8 +23,10 @@ class InputError(Error, ValueError):
 class RunError(Error, RuntimeError):
     """The input was sound, but the run gave no result that can be trusted."""
 
-    result: Any = None
-    """The `Result` of a run that got as far as writing one."""
+    def __init__(self, message: str = "", result: Any = None) -> None:
+        super().__init__(message)
+        self.result = result
+        """The `Result` of a run that got as far as writing one."""
 
 
 @contextmanager
@@ -52,3 +54,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     hint = f" Did you mean {near[0]!r}?" if near else ""
     listing = f" Choose from: {', '.join(names)}." if 0 < len(names) <= 20 else ""
     return InputError(f"unknown {kind} {name!r}.{hint}{listing}")
+
+
+def counted(count: int, one: str, many: str = "") -> str:
+    return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"

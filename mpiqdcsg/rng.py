@@ -10,8 +10,8 @@ import hashlib
 import math
 
 import numpy as np
+from numpy.typing import NDArray
 
-from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import inlined, kernel
 
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
@@ -59,13 +59,18 @@ def below(stream: int, j: int, count: int) -> int:
 
 
 @kernel
-def fill_uniform(stream: int, out: Array) -> None:
-    for j in range(out.size):
-        out[j] = uniform(stream, j)
+def fill_uniform(
+    key: int, agents: NDArray[np.int64], k: int, first: int, out: NDArray[np.float64]
+) -> None:
+    """Numbers `first`, `first` + 1, … of each agent's stream in round k, as the rows of `out`."""
+    for i in range(len(agents)):
+        own = stream(key, agents[i], k)
+        for j in range(out.shape[1]):
+            out[i, j] = uniform(own, first + j)
 
 
 @kernel
-def fill_normal(stream: int, first: int, out: Array) -> None:
+def fill_normal(stream: int, first: int, out: NDArray[np.float64]) -> None:
     """Standard normal numbers `first`, `first` + 1, … of a stream; `first` is even."""
     for pair in range(out.size // 2):
         out[2 * pair], out[2 * pair + 1] = _box_muller(stream, first + 2 * pair)
@@ -76,7 +81,7 @@ def fill_normal(stream: int, first: int, out: Array) -> None:
 @inlined
 def _box_muller(stream: int, j: int) -> tuple[float, float]:
     """The logarithm, sine and cosine are series, good to 10⁻¹³. Unlike the C library's they can be
-    vectorised, and give the same bits everywhere."""
+    vectorised, and are bitwise reproducible."""
     bits = np.float64(1.0 - uniform(stream, j)).view(np.int64)
     exponent = (bits - _ROOT_HALF) >> 52
     mantissa = np.int64(bits - (exponent << 52)).view(np.float64)  # in [√½, √2)

@@ -37,7 +37,9 @@ def quantizer_variance(x: float, low: float, high: float, bits: int) -> float:
     return p * (1 - p) * delta**2
 
 
-def oracle(eigenvalues: Array, dim: int, c_alpha: float, c_beta: float, variance: float) -> float:
+def predicted_limit(
+    eigenvalues: Array, dim: int, c_alpha: float, c_beta: float, variance: float
+) -> float:
     """The limit of k·E[Vₖ] on the paper's problem, from the eigenvalues of a symmetric A and the
     quantizer's variance at x*. It is infinite where V falls more slowly than 1/k."""
     modes = np.sort(eigenvalues)

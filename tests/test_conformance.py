@@ -1,4 +1,4 @@
-"""What every algorithm must do with every codec that it accepts. A new one is picked up here."""
+"""What every algorithm must do with every codec that it accepts. Plug-ins are found by name."""
 
 import json
 import math
@@ -15,36 +15,34 @@ EVERY = [(algorithm, codec) for algorithm in algorithms.ALL for codec in codecs.
 SOUND = [(a, c) for a, c in EVERY if algorithms.ALL[a].accepts & codecs.ALL[c].traits]
 SMALL = {"agents": 7, "graph": "random", "dim": 11, "samples": 3, "batch": "full"}
 
-# From docs/wire.md, for d numbers at b bits.
-FRAME_BITS = {
-    "random": lambda d, b: d * b,
-    "zoom": lambda d, b: d * b,
-    "qsgd": lambda d, b: 32 + d * b,
-    "bucket": lambda d, b: 16 + d * b,
-    "sign": lambda d, b: 32 + d,
-    "top-k": lambda d, b: math.ceil(d / 4) * (32 + 4),
-    "random-k": lambda d, b: math.ceil(d / 4) * 32,
-    "float16": lambda d, b: 16 * d,
-    "float32": lambda d, b: 32 * d,
-    "float64": lambda d, b: 64 * d,
-}
+
+@pytest.mark.parametrize(("algorithm", "codec"), SOUND)
+def test_every_frame_is_as_long_as_its_fields_and_is_counted_and_audited(algorithm, codec):
+    settings, lengths = {"algorithm": algorithm, "codec": codec, **SMALL}, [0] * 7
+
+    def note(channel):
+        length = sum(math.ceil(field.codewords * field.bits / 8) for field in channel.fields)
+        for agent, frame in channel.sent_frames():
+            assert len(frame) == length
+            lengths[agent] += length
+
+    job = plain.job(**settings)
+    job.channels.observe(note)
+    for k in range(20):
+        job.algorithm.step(k)
+    result = mpiqdcsg.solve(**settings, iterations=20, capture=True)
+    sizes = [(result.folder / f"wire/agent-{agent}.bin").stat().st_size for agent in range(7)]
+    assert sizes == lengths and min(sizes) > 0
+    assert result.summary["bits_per_link"] == 8 * max(sizes)
+    assert mpiqdcsg.audit(result.folder).bytes == sum(sizes)
 
 
 @pytest.mark.parametrize(("algorithm", "codec"), SOUND)
-def test_frame_length_and_audit(algorithm, codec):
-    rounds = 20
-    result = mpiqdcsg.solve(
-        algorithm=algorithm, codec=codec, iterations=rounds, capture=True, **SMALL
-    )
-    frames = {"nids": rounds - 1, "tracking": 2 * rounds}.get(algorithm, rounds)
-    numbers = 12 if algorithm == "push-sum" else 11
-    length = math.ceil(FRAME_BITS[codec](numbers, result.summary["settings"]["bits"]) / 8)
-    sizes = [file.stat().st_size for file in result.folder.glob("wire/*")]
-    side_bytes = range(5) if algorithm == "primal-dual" else [0]
-    assert len(sizes) == 7
-    assert all(size - frames * length in side_bytes for size in sizes)
-    assert result.summary["bits_per_link"] == 8 * max(sizes)
-    assert mpiqdcsg.audit(result.folder).bytes == sum(sizes)
+def test_a_checkpoint_holds_all_the_state(algorithm, codec):
+    settings = {"algorithm": algorithm, "codec": codec, **SMALL}
+    mpiqdcsg.solve(**settings, iterations=19, out="run", resume=True)
+    resumed = mpiqdcsg.solve(iterations=40, out="run", resume=True)
+    assert (resumed.solution == plain.after(40, **settings)).all()
 
 
 @pytest.mark.parametrize(("algorithm", "codec"), SOUND)
@@ -83,7 +81,7 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in files} | {"metrics": untimed}
 
 
-def test_identical_bits_on_any_number_of_ranks(full):
+def test_bitwise_reproducible_on_any_number_of_ranks(full):
     runs = [{**SMALL, "algorithm": a, "codec": c, "iterations": 70} for a, c in SOUND]
     coping = [run for run in runs if "changing" in algorithms.ALL[run["algorithm"]].tolerates]
     runs += [run | {"drop": 0.3} for run in coping]
@@ -104,7 +102,7 @@ def test_identical_bits_on_any_number_of_ranks(full):
 
 
 @pytest.mark.parametrize(("algorithm", "codec"), [p for p in SOUND if algorithms.ALL[p[0]].exact])
-def test_exact_methods_need_no_tuning_on_unlike_data(algorithm, codec):
+def test_exact_methods_need_no_tuning_on_heterogeneous_data(algorithm, codec):
     data = {"data": "sklearn:breast_cancer", "split": "sorted", "l2": 0.05, "agents": 8}
     result = mpiqdcsg.solve(algorithm=algorithm, codec=codec, graph="ring", tolerance=1e-3, **data)
     assert result.summary["stop_reason"] == "tolerance"

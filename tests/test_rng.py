@@ -17,7 +17,7 @@ def test_words_are_splitmix64():
 
 def test_distributions():
     uniforms = np.empty(200_000)
-    rng.fill_uniform(rng.stream(1, 2, 3), uniforms)
+    rng.fill_uniform(1, np.array([2]), 3, 0, uniforms[None])
     assert stats.kstest(uniforms, "uniform").pvalue > 0.001
     z = normals(1_000_000)
     assert stats.kstest(z, "norm").pvalue > 0.001
@@ -28,7 +28,7 @@ def test_distributions():
 
 def test_normals_are_box_and_mullers():
     u = np.empty(100_000)
-    rng.fill_uniform(rng.stream(rng.key(0, "test"), 0, 0), u)
+    rng.fill_uniform(rng.key(0, "test"), np.array([0]), 0, 0, u[None])
     pairs = np.sqrt(-2 * np.log(1 - u[::2])) * np.exp(2j * np.pi * (u[1::2] - 0.5))
     np.testing.assert_allclose(normals(100_000), pairs.view(float), rtol=0, atol=1e-11)
 

@@ -1,6 +1,9 @@
 """One file per algorithm, with its equations at the top."""
 
-from mpiqdcsg.interfaces import Algorithm
-from mpiqdcsg.interfaces.plugins import discover
+from functools import partial
 
-ALL = discover(__name__, Algorithm)  # type: ignore[type-abstract]
+from mpiqdcsg import plugins
+from mpiqdcsg.interfaces import Algorithm
+
+ALL = plugins.discover(__name__, Algorithm)  # type: ignore[type-abstract]
+find = partial(plugins.find, Algorithm, ALL)  # type: ignore[type-abstract]

@@ -6,8 +6,9 @@ X ← Y − γ (I − A) H
 """
 
 from mpiqdcsg.algorithms import steps
-from mpiqdcsg.algorithms.linear import add
+from mpiqdcsg.consensus import ChocoGossip
 from mpiqdcsg.interfaces import Algorithm, Setup
+from mpiqdcsg.vectors import axpy
 
 
 class Choco(Algorithm):
@@ -19,12 +20,10 @@ class Choco(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.mix = setup.open("x", memory=lambda omega: 1.0, contract=True)
+        self.gossip = ChocoGossip(setup.open, "x")
         self.alpha = steps.decaying(self, lambda c_alpha: c_alpha * setup.smoothness)
-        # The theorem's γ is too small to use. The paper's tuned ones are near the codec's δ.
-        self.gamma = self.constant("gamma", lambda: 1 - self.mix.error)
+        self.gamma = self.constant("gamma", lambda: self.gossip.gamma)
 
     def step(self, k: int) -> None:
-        add(self.X, -self.alpha(k), self.problem.gradient(self.X, k))
-        self.mix.send(self.X, k)
-        add(self.X, -self.gamma, self.mix.disagreement())
+        axpy(self.X, -self.alpha(k), self.problem.gradient(self.X, k))
+        self.gossip.mix(self.X, k, self.gamma)

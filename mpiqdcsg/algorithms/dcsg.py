@@ -16,6 +16,6 @@ class Dcsg(Qdcsg):
 
     def schedules(self) -> tuple[schedules.Schedule, schedules.Schedule]:
         # A − αL must stay above −1.
-        room = min(1.0, 1 + self.setup.network.constants["lambda_min"])
+        margin = min(1.0, 1 + self.setup.network.constants["lambda_min"])
         L = self.setup.smoothness
-        return steps.decaying(self, lambda c_alpha: c_alpha * L / room), schedules.constant(1.0)
+        return steps.decaying(self, lambda c_alpha: c_alpha * L / margin), schedules.constant(1.0)

@@ -9,9 +9,9 @@ X ← X − ηG − ηD                      with the new D
 import numpy as np
 
 from mpiqdcsg.algorithms import steps
-from mpiqdcsg.interfaces import Algorithm, Array, Option, Setup
-from mpiqdcsg.interfaces.option import share
+from mpiqdcsg.interfaces import Algorithm, Array, Setup
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.options import Option, share
 
 
 class Lead(Algorithm):
@@ -27,18 +27,18 @@ class Lead(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.mix = setup.open(
+        self.channel = setup.open(
             "y", memory=lambda omega: self.constant("memory", lambda: min(0.5, 1 / (1 + omega)))
         )
         self.eta = self.constant("step", lambda: 1 / setup.smoothness)
-        omega = self.mix.error
+        omega = self.channel.error
         self.gamma = self.constant("gamma", lambda: 1 / max(1.0, 2 * omega * (1 + omega)))
         self.D = self.state["D"] = np.zeros_like(self.X)
 
     def step(self, k: int) -> None:
         _descend(self.X, self.problem.gradient(self.X, k), self.D, self.eta)
-        self.mix.send(self.X, k)
-        _correct(self.X, self.D, self.mix.disagreement(), self.eta, self.gamma)
+        self.channel.send(self.X, k)
+        _correct(self.X, self.D, self.channel.disagreement(), self.eta, self.gamma)
 
 
 @kernel

@@ -8,9 +8,9 @@ The product is taken as Y − ½(I − A)Y, so that rounding Y to float32 cannot
 import numpy as np
 
 from mpiqdcsg.algorithms import steps
-from mpiqdcsg.algorithms.linear import add
 from mpiqdcsg.interfaces import Algorithm, Array, Setup
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.vectors import axpy
 
 
 class Nids(Algorithm):
@@ -20,15 +20,15 @@ class Nids(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.mix = setup.open("y")
+        self.channel = setup.open("y")
         self.eta = self.constant("step", lambda: 1 / setup.smoothness)
         self.previous = self.state["previous"] = np.array(self.X)
 
     def step(self, k: int) -> None:
         _extrapolate(self.X, self.problem.gradient(self.X, k), self.previous, self.eta)
         if k > 0:
-            self.mix.send(self.X, k)
-            add(self.X, -0.5, self.mix.disagreement())
+            self.channel.send(self.X, k)
+            axpy(self.X, -0.5, self.channel.disagreement())
 
 
 @kernel

@@ -19,7 +19,7 @@ class PushSum(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.mix = setup.open("x", dim=self.problem.dim + 1)
+        self.channel = setup.open("x", dim=self.problem.dim + 1)
         self.Z = self.X
         self.Xy = np.hstack([self.Z, np.ones((len(self.Z), 1))])
         self.state = {"Z": self.Z, "Xy": self.Xy}
@@ -29,7 +29,7 @@ class PushSum(Algorithm):
         )
 
     def step(self, k: int) -> None:
-        mixed = self.mix(self.Xy, k)
+        mixed = self.channel(self.Xy, k)
         _divide(mixed, self.Z)
         _descend(mixed, self.alpha(k), self.problem.gradient(self.Z, k), self.Xy)
 

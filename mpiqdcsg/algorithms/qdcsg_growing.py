@@ -6,9 +6,9 @@ each end, so nothing is clipped or projected. The same b bits then cover wider b
 
 import numpy as np
 
-from mpiqdcsg.algorithms.qdcsg import Qdcsg
-from mpiqdcsg.interfaces import Option, Setup, slices
-from mpiqdcsg.interfaces.option import not_negative
+from mpiqdcsg.algorithms.qdcsg import Qdcsg, equation_15
+from mpiqdcsg.interfaces import Setup
+from mpiqdcsg.options import Option, not_negative
 
 
 class QdcsgGrowing(Qdcsg):
@@ -28,13 +28,13 @@ class QdcsgGrowing(Qdcsg):
         low, high = self.resolved["range"]
         self.centre = (low + high) / 2
         steepest = np.abs(self.problem.gradient(self.X, 0)).max(axis=1)
-        growth = self.constant("growth", lambda: float(setup.block.max(steepest)))
+        growth = self.constant("growth", lambda: float(setup.partition.max(steepest)))
         self.rate = growth / (high - self.centre)
         self.stretch = self.state["stretch"] = np.ones(len(self.X))
 
     def step(self, k: int) -> None:
         # Quantizing on a stretched range is quantizing a shrunken X on the first one.
         centre, stretch = self.centre, self.stretch[0]
-        AQ = centre + stretch * (self.mix(centre + (self.X - centre) / stretch, k) - centre)
-        self.update(lambda: slices(AQ), k)
+        AQ = centre + stretch * (self.channel(centre + (self.X - centre) / stretch, k) - centre)
+        equation_15(self.X, 0, AQ, self.problem.gradient(self.X, k), self.alpha(k), self.beta(k))
         self.stretch += self.rate * self.alpha(k)

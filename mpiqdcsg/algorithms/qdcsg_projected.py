@@ -6,7 +6,7 @@ X ← clip(V, ℓ, u)
 
 import numpy as np
 
-from mpiqdcsg.algorithms.qdcsg import Qdcsg
+from mpiqdcsg.algorithms.qdcsg import Qdcsg, equation_15
 from mpiqdcsg.interfaces import Array, Setup
 
 
@@ -21,9 +21,9 @@ class QdcsgProjected(Qdcsg):
     # The state is V. The quantizer clips it just as the projection does, and counts that, so an
     # optimum outside the range is noticed.
     def step(self, k: int) -> None:
-        self.mix.send(self.X, k)
-        np.minimum(np.maximum(self.X, self.low, out=self.X), self.high, out=self.X)
-        self.update(self.mix.average_slices, k)
+        X, AQ = self.X, self.channel(self.X, k)
+        np.minimum(np.maximum(X, self.low, out=X), self.high, out=X)
+        equation_15(X, 0, AQ, self.problem.gradient(X, k), self.alpha(k), self.beta(k))
 
     def answer(self) -> Array:
         return np.clip(self.X, self.low, self.high)

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from mpiqdcsg import schedules
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import Algorithm, Option
-from mpiqdcsg.interfaces.option import not_negative, positive
+from mpiqdcsg.interfaces import Algorithm
+from mpiqdcsg.options import Option, not_negative, positive
 
 STEP = {"step": Option("a constant gradient step η (default: derived)", positive, "η")}
 GAMMA = {"gamma": Option("the consensus step γ (default: derived from the codec)", positive, "γ")}

@@ -9,8 +9,8 @@ It sends two vectors a round.
 import numpy as np
 
 from mpiqdcsg.algorithms import steps
-from mpiqdcsg.algorithms.linear import add
 from mpiqdcsg.interfaces import Algorithm, Setup
+from mpiqdcsg.vectors import axpy
 
 
 class Tracking(Algorithm):
@@ -21,29 +21,29 @@ class Tracking(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        self.mix_x, self.mix_s = setup.open("x"), setup.open("s")
+        self.channel_x, self.channel_s = setup.open("x"), setup.open("s")
         self.eta = self.constant("step", self.safe_step)
         # S less the newest gradient, so that a round needs only one.
         self.S = self.state["S"] = np.zeros_like(self.X)
 
     def step(self, k: int) -> None:
         X, S = self.X, self.S
-        self.mix_x.send(X, k)
+        self.channel_x.send(X, k)
         G = self.problem.gradient(X, k)
-        add(S, 1.0, G)
-        self.mix_s.send(S, k)
+        axpy(S, 1.0, G)
+        self.channel_s.send(S, k)
         # A·V as V − (I − A)V: rounding a frame then leaves the agents' sum as it was.
-        add(X, -1.0, self.mix_x.disagreement())
-        add(X, -self.eta, S)
-        add(S, -1.0, self.mix_s.disagreement())
-        add(S, -1.0, G)
+        axpy(X, -1.0, self.channel_x.disagreement())
+        axpy(X, -self.eta, S)
+        axpy(S, -1.0, self.channel_s.disagreement())
+        axpy(S, -1.0, G)
 
     def expected_rounds(self, tolerance: float) -> float:
         return super().expected_rounds(tolerance) / (self.eta * self.setup.smoothness)
 
     def safe_step(self) -> float:
         network = self.setup.network
-        room = min(1.0, 1 + network.constants["lambda_min"]) ** 2
+        margin = min(1.0, 1 + network.constants["lambda_min"]) ** 2
         if network.period != 1 or not network.symmetric:
-            room = min(room, network.constants["gap"])
-        return room / (3 * self.setup.smoothness)
+            margin = min(margin, network.constants["gap"])
+        return margin / (3 * self.setup.smoothness)

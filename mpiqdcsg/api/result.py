@@ -1,60 +1,72 @@
 """What `solve` returns."""
 
 import os
-from functools import cached_property
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.store import folder
-from mpiqdcsg.store.files import read_json
 from mpiqdcsg.store.metrics import read_metrics
+from mpiqdcsg.store.summary import Summary, read_summary
+
+if TYPE_CHECKING:
+    from mpiqdcsg.problems.linear import Model
+
+T = TypeVar("T")
 
 
 class Result:
-    """A run's folder. Each part is read when it is first asked for."""
+    """A run's folder. Each part that is not among those `known` is read when first asked for."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
-        self.folder = Path(path).absolute()
+    def __init__(
+        self, path: str | os.PathLike[str], known: Mapping[str, Any] | None = None
+    ) -> None:
+        self.folder, self._parts = Path(path).absolute(), dict(known or {})
 
-    @cached_property
-    def summary(self) -> dict[str, Any]:
-        return read_json(self.folder / folder.SUMMARY)
+    @property
+    def summary(self) -> Summary:
+        return self._part("summary", lambda: read_summary(self.folder / folder.SUMMARY))
 
-    @cached_property
+    @property
     def metrics(self) -> dict[str, Array]:
         """The columns of metrics.csv."""
-        return read_metrics(self.folder / folder.METRICS)
+        return self._part("metrics", lambda: read_metrics(self.folder / folder.METRICS))
 
-    @cached_property
+    @property
     def solution(self) -> Array:
         """Agents × dim: each agent's answer."""
-        return np.array(self._mapped())
+        return self._part("solution", lambda: np.array(self._mapped()))
 
-    @cached_property
+    @property
     def mean(self) -> Array:
         """The mean of the agents' answers."""
-        return np.asarray(self._mapped().mean(axis=0))
+        return self._part("mean", lambda: np.asarray(self._mapped().mean(axis=0)))
 
-    @cached_property
-    def model(self) -> Any:
+    @property
+    def model(self) -> "Model":
         """The fitted model of a run on data."""
         from mpiqdcsg.problems.linear import Model
 
         if self.summary["settings"]["data"] is None:
             raise InputError("only a run on data has a model to predict with")
-        return Model.read(self.folder)
+        return self._part("model", lambda: Model.read(self.folder))
 
     def predict(self, X: Any) -> Array:
         """The model's predictions for rows like those that it was fitted to."""
         return self.model.predict(X)
 
     def __repr__(self) -> str:
-        facts = (f"{name}={self.summary[name]!r}" for name in ("stop_reason", "iterations"))
-        return f"Result({str(self.folder)!r}, {', '.join(facts)})"
+        reason, k = self.summary["stop_reason"], self.summary["iterations"]
+        return f"Result({str(self.folder)!r}, stop_reason={reason!r}, iterations={k})"
+
+    def _part(self, name: str, read: Callable[[], T]) -> T:
+        if name not in self._parts:
+            self._parts[name] = read()
+        return self._parts[name]
 
     def _mapped(self) -> Array:
         path = self.folder / folder.SOLUTION

@@ -8,9 +8,9 @@ from mpiqdcsg.api.result import Result
 from mpiqdcsg.engine.execution import Outcome, execute
 from mpiqdcsg.engine.run import Callback
 from mpiqdcsg.errors import RunError
-from mpiqdcsg.monitor import failure
 from mpiqdcsg.settings import read_toml
-from mpiqdcsg.transport import Team
+from mpiqdcsg.store.summary import failure
+from mpiqdcsg.transport import Comm
 
 SMALL = 1 << 20
 """A solution of up to this many numbers is sent to every rank."""
@@ -27,29 +27,26 @@ def solve(
     """Run a job on the ranks of `comm` (default: all), and return its result on each.
 
     The keywords are the command line's options, and override the TOML file `config`. `callback` is
-    shown a `Snapshot` at each reading, and stops the run by returning True.
+    shown a `Snapshot` at each measurement, and stops the run by returning True.
 
     Bad input raises `InputError` on every rank. A run that fails raises `RunError`, whose `result`
     has what it wrote. An exception that only some ranks meet ends the whole job.
     """
-    with Team(comm) as team:
-        outcome = execute(team, with_config(team, config, settings), callback)
+    with Comm(comm) as ranks:
+        outcome = execute(ranks, with_config(ranks, config, settings), callback)
         message = failure(outcome.summary)
-        result = Result(team.share(outcome.path.absolute))
-        vars(result).update(team.share(lambda: _parts(outcome, fitted=not message)))
-        if outcome.mean is not None:
-            result.mean = outcome.mean
+        known = ranks.run_on_root(lambda: _parts(outcome, fitted=not message))
+        known |= {} if outcome.mean is None else {"mean": outcome.mean}
+        result = Result(ranks.run_on_root(outcome.path.absolute), known)
     if message:
-        error = RunError(f"{message} Its files are in {outcome.path}.")
-        error.result = result
-        raise error
+        raise RunError(f"{message} Its files are in {outcome.path}.", result)
     return result
 
 
-def with_config(team: Team, config: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
+def with_config(comm: Comm, config: Any, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Collective. Rank 0 reads the file, which the other hosts need not have."""
     given = {name: value for name, value in settings.items() if value is not None}
-    return team.share(lambda: {} if config is None else read_toml(config)) | given
+    return comm.run_on_root(lambda: {} if config is None else read_toml(config)) | given
 
 
 def _parts(outcome: Outcome, fitted: bool) -> dict[str, Any]:

@@ -1,6 +1,6 @@
 """The command line: parse, print, exit status.
 
-A command is a module here with `declare(parser)` and `main(arguments, team) -> status`. Its top
+A command is a module here with `declare(parser)` and `main(arguments, comm) -> status`. Its top
 imports start neither MPI nor numba, so that `--help` is quick.
 """
 
@@ -34,7 +34,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a batch job's locale may have no λ
         sys.stdout.reconfigure(errors="backslashreplace")
     words = list(sys.argv[1:] if argv is None else argv)
-    team = None
+    comm = None
     try:
         from mpiqdcsg.cli.parser import Parser
 
@@ -44,14 +44,14 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.declare(parser)
         parser.answer_questions(words)
 
-        from mpiqdcsg.transport import Team
+        from mpiqdcsg.transport import Comm
 
-        with Team() as team:
-            team.attempt(lambda: _refuse_misspelt_command(name, words))
-            arguments = team.attempt(lambda: parser.read(words))
-            return command.main(arguments, team)
+        with Comm() as comm:
+            comm.run_or_raise_all(lambda: _refuse_misspelt_command(name, words))
+            arguments = comm.run_or_raise_all(lambda: parser.read(words))
+            return command.main(arguments, comm)
     except Error as error:
-        if team is None or team.rank == 0:
+        if comm is None or comm.rank == 0:
             print(describe(error), file=sys.stderr, flush=True)
         return error.status
     except MemoryError:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 from mpiqdcsg.cli.parser import Parser
 
 if TYPE_CHECKING:
-    from mpiqdcsg.transport import Team
+    from mpiqdcsg.transport import Comm
 
 
 def declare(parser: Parser) -> None:
@@ -14,11 +14,11 @@ def declare(parser: Parser) -> None:
         parser.add_argument(f"--{name}", metavar="PATH", help="where that file is now, if it moved")
 
 
-def main(arguments: dict[str, Any], team: "Team") -> int:
+def main(arguments: dict[str, Any], comm: "Comm") -> int:
     from mpiqdcsg.experiments.audit import audit
 
-    found = team.share(lambda: audit(**arguments))
-    if team.rank == 0:
+    found = comm.run_on_root(lambda: audit(**arguments))
+    if comm.rank == 0:
         print(
             f"{arguments['path']} is what its settings give: all {found.frames:,} frames of "
             f"{found.rounds:,} rounds ({found.bytes:,} bytes) and the solution match the replay."

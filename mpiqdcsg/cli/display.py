@@ -8,30 +8,25 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from mpiqdcsg.interfaces.problem import SCORES
-from mpiqdcsg.jit import busy_seconds
+from mpiqdcsg.errors import counted
+from mpiqdcsg.jit import compile_seconds
+from mpiqdcsg.stopping import StopReason
+from mpiqdcsg.store.summary import SCORES, Summary
 
 Show = Callable[[int, int | None, float | None], None]
-
-ENDINGS = {
-    "iterations": "finished after {k} rounds",
-    "tolerance": "converged after {k} rounds",
-    "time_limit": "UNFINISHED: paused by the time limit after {k} rounds",
-    "signal": "UNFINISHED: paused by a signal after {k} rounds",
-}
 
 
 @contextmanager
 def progress(unit: str = "round") -> Iterator[Show]:
     """A bar on a terminal. Anywhere else, plain lines, ever further apart."""
-    began = time.monotonic() - busy_seconds()
+    began = time.monotonic() - compile_seconds()
     with ExitStack() as stack:
         show, wait = (
             (_bar(stack, unit), 0.3) if on_a_terminal() else (_lines(time.monotonic(), unit), 2.0)
         )
         yield (
             lambda *state: (
-                show(*state) if time.monotonic() - busy_seconds() - began > wait else None
+                show(*state) if time.monotonic() - compile_seconds() - began > wait else None
             )
         )
 
@@ -113,20 +108,16 @@ def amount(value: float, unit: str) -> str:
     return f"{value:.3g} {prefix}{unit}"
 
 
-def counted(count: int, thing: str) -> str:
-    return f"{count:,} {thing}{'' if count == 1 else 's'}"
-
-
 def method_line(settings: Mapping[str, Any]) -> str:
     bits = f" at {counted(settings['bits'], 'bit')}" if settings["bits"] else ""
     return f"{settings['algorithm']}, {settings['codec']} codec{bits}"
 
 
-def outcome_rows(summary: Mapping[str, Any], path: Path) -> dict[str, str | None]:
+def outcome_rows(summary: Summary, path: Path) -> dict[str, str | None]:
     settings, k, bits = summary["settings"], summary["iterations"], summary["bits_per_link"]
 
     def shown(name: str, form: str) -> str | None:
-        return None if summary.get(name) is None else form.format(summary[name])
+        return None if summary.get(name) is None else form.format(summary.get(name))
 
     fitted = settings["data"] and f"{settings['loss']} loss, λ = {settings['l2']:.3g}"
     if fitted and settings["target"]:
@@ -135,10 +126,9 @@ def outcome_rows(summary: Mapping[str, Any], path: Path) -> dict[str, str | None
     if not summary["certified"]:
         stop = "{:.2g}, on the gradient norm (not a certificate)"
     saving = f", {bits / (64 * summary['dim'] * k):.1%} of float64's" if bits else ""
-    scores = [name for name in summary if name.endswith(SCORES)]
-    paused = ENDINGS[summary["stop_reason"]].startswith("UNFINISHED")
+    reason = StopReason(summary["stop_reason"])
     return {
-        "run": ENDINGS[summary["stop_reason"]].format(k=f"{k:,}"),
+        "run": "UNFINISHED: " * reason.paused + f"{reason.message} after {k:,} rounds",
         "method": method_line(settings),
         "size": f"{counted(summary['agents'], 'agent')} on {counted(summary['ranks'], 'rank')}, "
         f"dimension {summary['dim']:,}",
@@ -150,10 +140,12 @@ def outcome_rows(summary: Mapping[str, Any], path: Path) -> dict[str, str | None
         "slope": None
         if summary["exact"]
         else shown("slope", "{:.2f} (log error against log round)"),
-        **{name.replace("_", " "): shown(name, "{:.4g}") for name in scores},
+        **{name.replace("_", " "): shown(name, "{:.4g}") for name in SCORES},
         "bits per link": amount(bits, "bit") + saving,
         "time": f"{summary['seconds']:.3g} s"
         + (f", {1e6 * summary['seconds'] / k:,.1f} µs a round" if k else ""),
         "results": str(path),
-        "to continue": f"mpiqdcsg --resume --out {shlex.quote(str(path))}" if paused else None,
+        "to continue": f"mpiqdcsg --resume --out {shlex.quote(str(path))}"
+        if reason.paused
+        else None,
     }

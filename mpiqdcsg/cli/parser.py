@@ -7,8 +7,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NoReturn
 
 from mpiqdcsg.errors import InputError, unknown
-from mpiqdcsg.interfaces import Option
-from mpiqdcsg.settings.catalogue import groups, spelt
+from mpiqdcsg.options import Option, spelt
+from mpiqdcsg.settings.catalogue import groups
 from mpiqdcsg.settings.method import own_constants
 from mpiqdcsg.version import __version__
 

@@ -3,14 +3,15 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from mpiqdcsg.cli.display import amount, counted, method_line, print_table
+from mpiqdcsg.cli.display import amount, method_line, print_table
 from mpiqdcsg.cli.parser import Parser
-from mpiqdcsg.settings.catalogue import spelt
+from mpiqdcsg.errors import counted
+from mpiqdcsg.options import spelt
 from mpiqdcsg.settings.planning import OPTIONS
 
 if TYPE_CHECKING:
     from mpiqdcsg.experiments.plan import Plan
-    from mpiqdcsg.transport import Team
+    from mpiqdcsg.transport import Comm
 
 SYMBOLS = {
     "mu": "μ",
@@ -38,12 +39,12 @@ def declare(parser: Parser) -> None:
     parser.add_settings()
 
 
-def main(arguments: dict[str, Any], team: "Team") -> int:
+def main(arguments: dict[str, Any], comm: "Comm") -> int:
     from mpiqdcsg.experiments.plan import plan
 
     config = arguments.pop("config")
-    if team.size > 1:
-        arguments.setdefault("ranks", team.size)
+    if comm.size > 1:
+        arguments.setdefault("ranks", comm.size)
 
     def show() -> None:
         found = plan(config, **arguments)
@@ -51,7 +52,7 @@ def main(arguments: dict[str, Any], team: "Team") -> int:
             print(f"note: {note}")
         print_table(_facts(found) | _costs(found) | _advice(found))
 
-    team.share(show)
+    comm.run_on_root(show)
     return 0
 
 
@@ -97,7 +98,7 @@ def _advice(plan: "Plan") -> dict[str, str | None]:
     ratios = (f"{bits}: ×{time / plan.seconds:.2f}" for bits, time in sensible.items())
     return {
         "time by bits": ", ".join(ratios),
-        "soonest": f"--bits {best}, in {_time(times[best])}" if best else None,
+        "fastest": f"--bits {best}, in {_time(times[best])}" if best else None,
         "best batch": f"--batch {plan.best_batch}" if plan.best_batch else None,
         "best local steps": f"--local-steps {tau}" if (tau := plan.best_local_steps) else None,
     }

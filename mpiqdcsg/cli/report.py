@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mpiqdcsg.cli.parser import Parser
 
 if TYPE_CHECKING:
-    from mpiqdcsg.transport import Team
+    from mpiqdcsg.transport import Comm
 
 
 def declare(parser: Parser) -> None:
@@ -18,7 +18,7 @@ def declare(parser: Parser) -> None:
     )
 
 
-def main(arguments: dict[str, Any], team: "Team") -> int:
+def main(arguments: dict[str, Any], comm: "Comm") -> int:
     folders = [Path(folder).expanduser() for folder in arguments["folders"]]
     out = Path(arguments.get("out") or (folders[0] if len(folders) == 1 else "report"))
 
@@ -27,5 +27,5 @@ def main(arguments: dict[str, Any], team: "Team") -> int:
 
         print(f"The report is {report(folders, out.expanduser())}, with its figures beside it.")
 
-    team.share(draw)
+    comm.run_on_root(draw)
     return 0

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Any
 from mpiqdcsg.cli.display import progress
 from mpiqdcsg.cli.parser import Parser
 from mpiqdcsg.experiments.sweep.grid import OWN
-from mpiqdcsg.settings.reading import read
+from mpiqdcsg.options import read
 
 if TYPE_CHECKING:
-    from mpiqdcsg.transport import Team
+    from mpiqdcsg.transport import Comm
 
 
 def declare(parser: Parser) -> None:
@@ -19,15 +19,17 @@ def declare(parser: Parser) -> None:
     add("--jobs", metavar="N", default=None, help=OWN["jobs"].help)
 
 
-def main(arguments: dict[str, Any], team: "Team") -> int:
+def main(arguments: dict[str, Any], comm: "Comm") -> int:
     from mpiqdcsg.experiments.reproduce.running import QUICK, WHOLE, reproduce
     from mpiqdcsg.report.page import PAGE
 
     out, size = Path(arguments["out"]).expanduser(), QUICK if arguments["quick"] else WHOLE
-    jobs = team.attempt(lambda: arguments["jobs"] and read("jobs", OWN["jobs"], arguments["jobs"]))
+    jobs = comm.run_or_raise_all(
+        lambda: arguments["jobs"] and read("jobs", OWN["jobs"], arguments["jobs"])
+    )
     with progress("run") as show:
-        findings = reproduce(team, out, size, jobs, lambda done, total: show(done, total, None))
-    if team.rank == 0:
+        findings = reproduce(comm, out, size, jobs, lambda done, total: show(done, total, None))
+    if comm.rank == 0:
         for finding in findings:
             print(f"{finding.claim} [{finding.verdict}]\n    {finding.measured}")
         print(f"The report is {out / PAGE}, with its figures beside it.")

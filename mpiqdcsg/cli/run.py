@@ -7,27 +7,27 @@ from mpiqdcsg.cli.parser import Parser
 from mpiqdcsg.errors import RunError
 
 if TYPE_CHECKING:
-    from mpiqdcsg.transport import Team
+    from mpiqdcsg.transport import Comm
 
 
 def declare(parser: Parser) -> None:
     parser.add_settings()
 
 
-def main(arguments: dict[str, Any], team: "Team") -> int:
+def main(arguments: dict[str, Any], comm: "Comm") -> int:
     from mpiqdcsg.api.solving import with_config
     from mpiqdcsg.engine.execution import execute
-    from mpiqdcsg.monitor import failure
+    from mpiqdcsg.store.summary import failure
 
-    given = with_config(team, arguments.pop("config"), arguments)
+    given = with_config(comm, arguments.pop("config"), arguments)
     with progress() as show:
-        outcome = execute(team, given, show=show)
+        outcome = execute(comm, given, show=show)
     message = failure(outcome.summary)
-    if team.rank == 0:
+    if comm.rank == 0:
         for note in outcome.summary["notes"]:
             print(f"note: {note}")
         if not message:
             print_table(outcome_rows(outcome.summary, outcome.path))
     if message:
-        team.raise_together(RunError(f"{message} Its files are in {outcome.path}."))
+        comm.raise_on_all(RunError(f"{message} Its files are in {outcome.path}."))
     return 0

@@ -4,13 +4,13 @@ import shlex
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from mpiqdcsg.cli.display import counted, print_table, progress
+from mpiqdcsg.cli.display import print_table, progress
 from mpiqdcsg.cli.parser import Parser
-from mpiqdcsg.errors import RunError
+from mpiqdcsg.errors import RunError, counted
 from mpiqdcsg.experiments.sweep.grid import OWN, read_grid
 
 if TYPE_CHECKING:
-    from mpiqdcsg.transport import Team
+    from mpiqdcsg.transport import Comm
 
 
 def declare(parser: Parser) -> None:
@@ -20,19 +20,19 @@ def declare(parser: Parser) -> None:
     parser.add_settings(several=True)
 
 
-def main(arguments: dict[str, Any], team: "Team") -> int:
+def main(arguments: dict[str, Any], comm: "Comm") -> int:
     from mpiqdcsg.experiments.sweep.running import sweep
-    from mpiqdcsg.experiments.sweep.table import GOOD, TABLE, UNFINISHED
+    from mpiqdcsg.store.sweep import TABLE
 
     config = arguments.pop("config")
-    grid = team.share(lambda: read_grid(config, arguments))
+    grid = comm.run_on_root(lambda: read_grid(config, arguments))
     with progress("run") as show:
-        swept = sweep(team, grid, lambda done, total: show(done, total, None))
-    runs, table = swept.standings, grid.folder / TABLE
-    tally = Counter("finished" if run.status in GOOD else run.status for run in runs)
+        swept = sweep(comm, grid, lambda done, total: show(done, total, None))
+    runs, table = swept.statuses, grid.folder / TABLE
+    tally = Counter("finished" if run.succeeded else run.status for run in runs)
     reasons = {run.status: run.message for run in reversed(runs) if run.message}
-    paused = any(status in UNFINISHED for status in tally)
-    if team.rank == 0:
+    paused = any(run.unfinished for run in runs)
+    if comm.rank == 0:
         print_table(
             {
                 "sweep": counted(len(runs), "run")
@@ -49,7 +49,7 @@ def main(arguments: dict[str, Any], team: "Team") -> int:
             }
         )
     if tally["failed"]:
-        team.raise_together(RunError(f"{counted(tally['failed'], 'run')} failed: see {table}."))
+        comm.raise_on_all(RunError(f"{counted(tally['failed'], 'run')} failed: see {table}."))
     if len(runs) == len(grid.points) and not (tally["finished"] or paused):
-        team.raise_together(RunError(f"no run of the sweep succeeded: see {table}."))
+        comm.raise_on_all(RunError(f"no run of the sweep succeeded: see {table}."))
     return 0

@@ -17,7 +17,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mpiqdcsg.interfaces import SLICE, Array, Codec, Field, Format, Piece
+from mpiqdcsg.interfaces import CHUNK, Array, Codec, Field, Format, Piece
 from mpiqdcsg.jit import kernel
 
 BUCKET = 256
@@ -39,8 +39,8 @@ class Bucket(Codec):
         self.cuts: dict[int, Array] = {}
         """For the piece at each coordinate, where its buckets start, and its width."""
         self.most: dict[int, int] = {}
-        for first in range(0, format.dim, SLICE):
-            width = min(SLICE, format.dim - first)
+        for first in range(0, format.dim, CHUNK):
+            width = min(CHUNK, format.dim - first)
             low, high = starts.searchsorted([first, first + width])
             self.cuts[first] = np.append(starts[low:high] - first, width)
             self.most[width] = max(self.most.get(width, 0), int(high - low))

@@ -11,9 +11,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.interfaces import Array, Codec, Field, Option, Piece
-from mpiqdcsg.interfaces.option import one_of
+from mpiqdcsg.interfaces import Array, Codec, Field, Piece
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.options import Option, one_of
 
 BUCKET = 512
 

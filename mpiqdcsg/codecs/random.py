@@ -9,9 +9,9 @@ import numpy as np
 
 from mpiqdcsg import rng
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import Array, Codec, Field, Format, Option, Piece
-from mpiqdcsg.interfaces.option import interval
+from mpiqdcsg.interfaces import Array, Codec, Field, Format, Piece
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.options import Option, interval
 
 
 class RandomQuantizer(Codec):

@@ -13,9 +13,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.interfaces import Array, Codec, Field, Format, Option, Piece
-from mpiqdcsg.interfaces.option import share
+from mpiqdcsg.interfaces import Array, Codec, Field, Format, Piece
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.options import Option, share
 
 
 class Sparsifier(Codec):

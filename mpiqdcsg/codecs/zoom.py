@@ -73,15 +73,9 @@ def _quantize(
 
 @kernel
 def _follow(
-    codes: Array,
-    bits: int,
-    estimate: Array,
-    scale: Array,
-    run: Array,
-    slots: Array,
-    first: int,
+    codes: Array, bits: int, estimate: Array, scale: Array, run: Array, slots: Array, first: int,
     least: float,
-) -> None:
+) -> None:  # fmt: skip
     n = 1 << (bits - 1)
     unit = 1.0 / n
     for i in range(len(slots)):

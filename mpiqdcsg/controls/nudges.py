@@ -7,8 +7,9 @@ import numpy as np
 from mpiqdcsg import rng
 from mpiqdcsg.controls.control import Build, Control, Step, around, seeing
 from mpiqdcsg.interfaces import Algorithm, Array, Setup
-from mpiqdcsg.interfaces.option import not_negative
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.options import not_negative
+from mpiqdcsg.vectors import axpy
 
 
 @dataclass
@@ -25,13 +26,13 @@ class LocalSteps(Control):
         algorithm = build(seeing(setup, lambda X, k: gradient(X, k * tau)))
         X = algorithm.X
 
-        def play(step: Step, k: int) -> None:
+        def wrapper(step: Step, k: int) -> None:
             alpha = algorithm.alpha(k)
             for number in range(k * tau + 1, (k + 1) * tau):
-                _descend(X, alpha, gradient(X, number))
+                axpy(X, -alpha, gradient(X, number))
             step(k)
 
-        return around(algorithm, play)
+        return around(algorithm, wrapper)
 
 
 @dataclass
@@ -47,15 +48,14 @@ class Momentum(Control):
 
     def apply(self, setup: Setup, build: Build) -> Algorithm:
         algorithm = build(setup)
-        X, before = algorithm.X, np.empty_like(algorithm.X)
-        move = algorithm.state["momentum"] = np.zeros_like(X)
+        X, before, move = algorithm.X, np.empty_like(algorithm.X), np.zeros_like(algorithm.X)
 
-        def play(step: Step, k: int) -> None:
+        def wrapper(step: Step, k: int) -> None:
             before[...] = X
             step(k)
-            _roll(X, before, self.beta, move)
+            _heavy_ball(X, before, self.beta, move)
 
-        return around(algorithm, play)
+        return around(algorithm, wrapper, {"momentum": move})
 
 
 @dataclass
@@ -72,22 +72,15 @@ class ConsensusNoise(Control):
         algorithm = build(setup)
         key, scratch = rng.key(setup.seed, "consensus noise"), np.empty(setup.problem.dim)
 
-        def play(step: Step, k: int) -> None:
+        def wrapper(step: Step, k: int) -> None:
             step(k)
-            _shake(algorithm.X, self.sigma, key, setup.block.agents, k, scratch)
+            _add_noise(algorithm.X, self.sigma, key, setup.partition.agents, k, scratch)
 
-        return around(algorithm, play)
-
-
-@kernel
-def _descend(X: Array, alpha: float, G: Array) -> None:
-    for i in range(X.shape[0]):
-        for j in range(X.shape[1]):
-            X[i, j] -= alpha * G[i, j]
+        return around(algorithm, wrapper)
 
 
 @kernel
-def _roll(X: Array, before: Array, beta: float, move: Array) -> None:
+def _heavy_ball(X: Array, before: Array, beta: float, move: Array) -> None:
     for i in range(X.shape[0]):
         for j in range(X.shape[1]):
             X[i, j] += beta * move[i, j]
@@ -95,7 +88,7 @@ def _roll(X: Array, before: Array, beta: float, move: Array) -> None:
 
 
 @kernel
-def _shake(X: Array, sigma: float, key: int, agents: Array, k: int, noise: Array) -> None:
+def _add_noise(X: Array, sigma: float, key: int, agents: Array, k: int, noise: Array) -> None:
     for i in range(X.shape[0]):
         rng.fill_normal(rng.stream(key, agents[i], k), 0, noise)
         for j in range(X.shape[1]):

@@ -7,38 +7,42 @@ from typing import Any
 
 import numpy as np
 
-from mpiqdcsg.controls.control import Build, Control, altered
-from mpiqdcsg.interfaces import Algorithm, Array, Block, Problem, Setup
+from mpiqdcsg.controls.control import Build, Control, with_problem
+from mpiqdcsg.interfaces import Algorithm, Array, Partition, Problem, Setup, WrappedProblem
 
 FILE = "personal.npy"
 
 
 @dataclass
 class Personalisation(Control):
-    """`save(block, path, X)` is collective, and writes a row for each agent."""
+    """`save(partition, path, X)` is collective, and writes a row for each agent."""
 
     steps: int
     save: Callable[[Any, Path, Array], object]
 
     def apply(self, setup: Setup, build: Build) -> Algorithm:
-        problem = setup.problem
-        held_out = getattr(problem, "heldout_loss", None)  # only data has rows to hold out
-
-        def conclude(block: Block, X: Array, mean: Array, folder: Path) -> dict[str, Any]:
-            facts = problem.conclude(block, X, mean, folder)
-            personal = block.attempt(lambda: fine_tuned(problem, X, self.steps))
-            self.save(block, folder / FILE, problem.to_user(personal))
-            for name, answers in (("shared", X), ("personal", personal)):
-                if held_out and (losses := held_out(answers)) is not None:
-                    facts[f"{name}_local_loss"] = _mean_of_known(block, losses)
-            return facts
-
-        return build(altered(setup, conclude=conclude))
+        return build(with_problem(setup, Personalised(setup, self)))
 
 
-def fine_tuned(problem: Problem, X: Array, steps: int) -> Array:
+class Personalised(WrappedProblem):
+    def __init__(self, setup: Setup, control: Personalisation) -> None:
+        super().__init__(setup.problem, setup.problem.gradient)
+        self.x0, self.control = setup.x0, control
+
+    def conclude(self, partition: Partition, X: Array, mean: Array, folder: Path) -> dict[str, Any]:
+        problem, steps = self.inner, self.control.steps
+        facts = problem.conclude(partition, X, mean, folder)
+        personal = partition.comm.run_or_raise_all(lambda: fine_tuned(problem, self.x0, X, steps))
+        self.control.save(partition, folder / FILE, problem.to_user(personal))
+        for name, answers in (("shared", X), ("personal", personal)):
+            if (losses := problem.heldout_loss(answers)) is not None:
+                facts[f"{name}_local_loss"] = _mean_of_known(partition, losses)
+        return facts
+
+
+def fine_tuned(problem: Problem, x0: Array, X: Array, steps: int) -> Array:
     """Proximal gradient steps of 1/Lᵢ, each of which lowers that agent's objective."""
-    X, smoothness = X.copy(), problem.smoothness()[:, None]
+    X, smoothness = X.copy(), problem.smoothness(x0)[:, None]
     step = 1 / np.where(smoothness > 0, smoothness, np.inf)
     for _ in range(steps):
         X -= step * problem.exact_gradient(X)
@@ -47,7 +51,7 @@ def fine_tuned(problem: Problem, X: Array, steps: int) -> Array:
     return X
 
 
-def _mean_of_known(block: Block, losses: Array) -> float:
+def _mean_of_known(partition: Partition, losses: Array) -> float:
     known = ~np.isnan(losses)
-    total, count = block.sum(np.column_stack([np.where(known, losses, 0), known]))
+    total, count = partition.sum(np.column_stack([np.where(known, losses, 0), known]))
     return float(total / count)

@@ -6,7 +6,7 @@ from mpiqdcsg import rng, schedules
 from mpiqdcsg.controls.control import Build, Control
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Algorithm, Setup
-from mpiqdcsg.interfaces.option import not_negative
+from mpiqdcsg.options import not_negative
 
 
 @dataclass
@@ -23,9 +23,8 @@ class Budget(Control):
         if setup.constants.get("step") is None:
             raise InputError("--budget warms up to a step and then cuts it: give that as --step")
         algorithm = build(setup)
-        warm = schedules.warmed(algorithm.alpha, round(self.warm_up * self.rounds))
-        cuts = (self.rounds / 2, self.rounds * 3 / 4)
-        algorithm.alpha = schedules.cut(warm, cuts, self.decay)
+        warm, cuts = round(self.warm_up * self.rounds), (self.rounds / 2, self.rounds * 3 / 4)
+        algorithm.reshape(lambda a: schedules.cut(schedules.warmed(a, warm), cuts, self.decay))
         return algorithm
 
 
@@ -40,8 +39,7 @@ class StepJitter(Control):
         self.require("tau", not_negative)
 
     def apply(self, setup: Setup, build: Build) -> Algorithm:
-        algorithm = build(setup)
-        alpha, width = algorithm.alpha, self.tau * 12**0.5
+        algorithm, width = build(setup), self.tau * 12**0.5
         stream = rng.stream(rng.key(setup.seed, "step jitter"), 0, 0)
-        algorithm.alpha = lambda k: alpha(k) * (1 + width * (rng.uniform(stream, k) - 0.5))
+        algorithm.reshape(lambda a: lambda k: a(k) * (1 + width * (rng.uniform(stream, k) - 0.5)))
         return algorithm

@@ -3,7 +3,7 @@
 import hashlib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ import numpy as np
 
 from mpiqdcsg.controls.control import Build
 from mpiqdcsg.engine.start import read_start
-from mpiqdcsg.gossip import Channels, Coding
-from mpiqdcsg.interfaces import Algorithm, Array, Network, Problem, Rows, Setup
-from mpiqdcsg.interfaces.plugins import imported
+from mpiqdcsg.gossip import Channels
+from mpiqdcsg.interfaces import Algorithm, Array, GraphConstants, KeyedRows, Network, Problem, Setup
 from mpiqdcsg.network import build
+from mpiqdcsg.plugins import imported
 from mpiqdcsg.problems.objective import Objectives
 from mpiqdcsg.problems.paper import Paper, StoredPaper
 from mpiqdcsg.settings import Method, Settings, record
@@ -23,7 +23,7 @@ from mpiqdcsg.settings.catalogue import in_group
 from mpiqdcsg.settings.controlling import chosen_controls
 from mpiqdcsg.settings.declaration import DATA, NETWORK
 from mpiqdcsg.store.folder import write_solution
-from mpiqdcsg.transport import Block, Team
+from mpiqdcsg.transport import Comm, Partition
 
 PAPERS_AGENTS = 25
 
@@ -32,7 +32,7 @@ PAPERS_AGENTS = 25
 class Job:
     settings: Settings
     method: Method
-    block: Block
+    partition: Partition
     network: Network
     problem: Problem
     start: Array
@@ -57,15 +57,19 @@ class Job:
             return given, math.inf
         expected = self.algorithm.expected_rounds(self.tolerance)
         most = min(max(200 * expected, 1e6), 1e8) if self.exact else 1e6
-        return int(most), min(max(2 * expected, 2e4), 2e5 + 20 * self.block.total)
+        return int(most), min(max(2 * expected, 2e4), 2e5 + 20 * self.partition.total)
 
-    def state(self) -> dict[str, Rows]:
+    def state(self) -> dict[str, KeyedRows]:
         """All that the next round depends on."""
-        agents = self.block.agents
-        own = {
-            name: Rows(agents, values, len(agents)) for name, values in self.algorithm.state.items()
+        return self.keyed(self.algorithm.state) | self.channels.state()
+
+    def keyed(self, state: Mapping[str, Array | KeyedRows]) -> dict[str, KeyedRows]:
+        """A bare array has a row for each agent."""
+        agents = self.partition.agents
+        return {
+            name: rows if isinstance(rows, KeyedRows) else KeyedRows(agents, rows, len(agents))
+            for name, rows in state.items()
         }
-        return own | self.channels.state()
 
     def resolved(self) -> dict[str, Any]:
         """Every setting, with what was derived filled in."""
@@ -73,7 +77,7 @@ class Job:
         given = {field.name: getattr(self.settings, field.name) for field in fields(Settings)}
         del given["constants"]
         derived = {
-            "agents": self.block.total,
+            "agents": self.partition.total,
             "algorithm": method.algorithm.name,
             "codec": method.codec.name,
             "bits": method.bits[0] or None,
@@ -84,7 +88,8 @@ class Job:
 
     def fingerprints(self) -> dict[str, str]:
         """Collective. Hashes of what was read from files."""
-        data = self.block.collect(self.problem.fingerprints() or [""] * len(self.block.agents))
+        own = self.problem.fingerprints() or [""] * len(self.partition.agents)
+        data = self.partition.allgather(own)
         return {
             "network": self.network.fingerprint,
             "data": hashlib.sha256(f"{self.problem.dim} {data}".encode()).hexdigest(),
@@ -92,73 +97,76 @@ class Job:
         }
 
 
-def assemble(team: Team, settings: Settings, constants: Mapping[str, float] | None = None) -> Job:
+def assemble(comm: Comm, settings: Settings, constants: GraphConstants | None = None) -> Job:
     """Collective. `constants` are the graph's, where an earlier start of the run saved them."""
-    team.attempt(lambda: Method.of(settings))  # a bad name is refused before any long work
-    network = connect(team, settings, usual_agents(team, settings, team.size))
-    network.constants.update(constants or {})
-    block = Block(team, network.order)
-    return equip(block, network, settings, lambda: pose(block, network, settings))
+    comm.run_or_raise_all(lambda: Method.of(settings))  # a bad name is refused before any long work
+    network = shared_network(comm, settings, usual_agents(comm, settings, comm.size))
+    network = replace(network, constants=constants or network.constants)
+    partition = Partition(comm, network.order)
+    return build_job(partition, network, settings, build_problem)
 
 
-def equip(block: Block, network: Network, settings: Settings, posed: Callable[[], Problem]) -> Job:
-    """Collective. Set the method to work on a problem, which is posed once the method is sound."""
-    method = Method.of(settings)
-    controls = block.attempt(lambda: chosen_controls(settings, method, _save_rows))
-    block.attempt(lambda: method.check(settings, network, controls))
-    problem = posed()
+def build_job(
+    partition: Partition,
+    network: Network,
+    settings: Settings,
+    make_problem: Callable[[Partition, Network, Settings], Problem],
+) -> Job:
+    """Collective. The problem, which may take long to load, is made once the method is sound."""
+    method, comm = Method.of(settings), partition.comm
+    controls = comm.run_or_raise_all(lambda: chosen_controls(settings, method, save_rows))
+    comm.run_or_raise_all(lambda: method.check(settings, network, controls))
+    problem = make_problem(partition, network, settings)
 
-    start = np.zeros(problem.dim)
+    x0, seed = np.zeros(problem.dim), settings.seed
     if settings.start is not None:
-        given = block.share(lambda: read_start(settings.start, problem.dim))
-        start = np.ascontiguousarray(problem.from_user(given[None])[0])
-    problem.start = start
-    coding = Coding(method.codec, method.bits, method.constants)
-    channels = Channels(block, network, coding, problem.dim, settings.seed)
-    X = np.tile(start, (len(block.agents), 1))
-    setup = Setup(problem, network, block, X, method.constants, channels.open, settings.seed)
+        given = comm.run_on_root(lambda: read_start(settings.start, problem.dim))
+        x0 = np.ascontiguousarray(problem.from_user(given[None])[0])
+    coding = method.codec, method.bits, method.constants
+    channels = Channels(partition, network, problem.dim, seed, *coding)
+    setup = Setup(problem, network, partition, x0, method.constants, channels.open, seed)
     make: Build = method.algorithm
     for control in controls:
         make = partial(control.apply, build=make)
-    algorithm = block.alike(lambda: make(setup))
-    return Job(
-        settings, method, block, network, algorithm.setup.problem, start, channels, algorithm
-    )
+    algorithm = comm.run_collective(lambda: make(setup))
+    problem = algorithm.setup.problem
+    return Job(settings, method, partition, network, problem, x0, channels, algorithm)
 
 
-def connect(team: Team, settings: Settings, agents: int) -> Network:
+def shared_network(comm: Comm, settings: Settings, agents: int) -> Network:
     """Collective. Rank 0 builds the network, by default of this many agents, and shares it."""
     options = {name: getattr(settings, name) for name in in_group(NETWORK)}
-    return team.share(lambda: build(**options, default_agents=agents, seed=settings.seed))
+    return comm.run_on_root(lambda: build(**options, default_agents=agents, seed=settings.seed))
 
 
-def usual_agents(team: Team, settings: Settings, ranks: int) -> int:
+def usual_agents(comm: Comm, settings: Settings, ranks: int) -> int:
     if isinstance(pattern := settings.data, str) and "{agent}" in pattern:
-        from mpiqdcsg.problems.data import shard_names
+        from mpiqdcsg.data import shard_names
 
-        seen = team.everyone(team.attempt(lambda: shard_names(pattern)))
+        seen = comm.allgather(comm.run_or_raise_all(lambda: shard_names(pattern)))
         if shards := set().union(*seen):
             return len(shards)
     return ranks if ranks > 1 else PAPERS_AGENTS
 
 
-def pose(block: Block, network: Network, settings: Settings) -> Problem:
+def build_problem(partition: Partition, network: Network, settings: Settings) -> Problem:
     """Collective."""
     if settings.data is not None:
         from mpiqdcsg.problems.linear import load
 
         options = {name: getattr(settings, name) for name in in_group(DATA)}
         options = {name: value for name, value in options.items() if value is not None}
-        return load(block, network.names, **options, batch=settings.batch, seed=settings.seed)
+        return load(partition, network.names, **options, batch=settings.batch, seed=settings.seed)
     batch = 0 if isinstance(settings.batch, str) else settings.batch
     if (source := settings.objective) is not None:
         if isinstance(source, str):
-            source = block.attempt(lambda: imported("--objective", settings.objective))
-        return Objectives(block, network.names, source, batch, settings.seed)
-    paper = (block, settings.dim or 10, 1 if batch is None else batch, settings.seed)
+            source = partition.comm.run_or_raise_all(partial(imported, "--objective", source))
+        return Objectives(partition, network.names, source, batch, settings.seed)
+    paper = (partition, settings.dim or 10, 1 if batch is None else batch, settings.seed)
     return StoredPaper(*paper, settings.samples) if settings.samples else Paper(*paper)
 
 
-def _save_rows(block: Block, path: Path, X: Array) -> None:
-    shape = (block.total, X.shape[1])
-    block.gather([(block.agents, X)], lambda blocks: write_solution(path, shape, blocks))
+def save_rows(partition: Partition, path: Path, X: Array) -> str:
+    """Collective. Write a row for each agent, and return the SHA-256 of all the numbers."""
+    shape = (partition.total, X.shape[1])
+    return partition.gather([(partition.agents, X)], partial(write_solution, path, shape))

@@ -1,4 +1,4 @@
-"""One run of an assembled job: its duties, its checkpoints and its results."""
+"""One run of an assembled job: its hooks, its checkpoints and its results."""
 
 import dataclasses
 import threading
@@ -10,17 +10,19 @@ from typing import Any
 
 import numpy as np
 
-from mpiqdcsg.engine.assembly import Job
-from mpiqdcsg.engine.duties import Every, Pause, Tell
-from mpiqdcsg.engine.loop import Clock, Duty, iterate
+from mpiqdcsg.engine.assembly import Job, save_rows
+from mpiqdcsg.engine.hooks import PauseHook, PeriodicHook, ProgressHook
+from mpiqdcsg.engine.loop import Clock, Hook, iterate
 from mpiqdcsg.engine.summary import summarise
 from mpiqdcsg.errors import writing
-from mpiqdcsg.interfaces import Array, Rows
-from mpiqdcsg.monitor import PAUSES, Gauge, Memory, Monitor, Reading, clipping, failure, verdict
+from mpiqdcsg.interfaces import Array, KeyedRows
+from mpiqdcsg.monitor import Clipping, Evaluator, Measurement, Memory, Monitor, final_status
+from mpiqdcsg.stopping import StopReason
 from mpiqdcsg.store import checkpoint, folder
 from mpiqdcsg.store.capture import Capture
 from mpiqdcsg.store.files import plain, write_json
 from mpiqdcsg.store.metrics import MetricsFile, check_metrics
+from mpiqdcsg.store.summary import Summary
 
 LONG_RUN = 10_000
 """After more rounds than this, a last checkpoint costs little beside running them again."""
@@ -28,7 +30,7 @@ LONG_RUN = 10_000
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What a callback is shown at each reading, in the units of `solution.npy`."""
+    """What a callback is shown at each measurement, in the units of `solution.npy`."""
 
     iteration: int
     agents: Array
@@ -50,11 +52,11 @@ class Run:
     """Collective throughout. The files are rank 0's."""
 
     def __init__(self, job: Job, path: Path, name: str, callback: Callback | None) -> None:
-        self.job, self.block, self.path, self.callback = job, job.block, path, callback
-        self.name, self.clock, self.published = name, Clock(), -1
+        self.job, self.partition, self.path, self.callback = job, job.partition, path, callback
+        self.comm, self.name, self.clock, self.published = job.partition.comm, name, Clock(), -1
         self.last, patience = job.limits()
         self.monitor = Monitor(
-            Gauge(job.block, job.problem, job.start),
+            Evaluator(job.partition, job.problem, job.start),
             job.algorithm,
             lambda: self.traffic()[0],
             self.publish,
@@ -67,96 +69,100 @@ class Run:
         self.earlier = {"setup_bytes": 0, "monitor_bytes": 0}
         """What earlier starts of this run sent beside frames."""
 
-    def restore(self) -> dict[str, Any]:
+    def restore(self) -> checkpoint.Facts | None:
         """Take up from the checkpoint, if there is one, and return its facts. It writes nothing."""
         path = self.path / folder.CHECKPOINT
-        if facts := checkpoint.restore(self.block, path, self.name, self.state()):
+        if facts := checkpoint.restore(self.partition, path, self.name, self.state()):
             self.clock = Clock(facts["iterations"], facts["seconds"])
-            self.monitor.memory = Memory(**facts["monitor"])
+            self.monitor.resume(Memory(**facts["monitor"]))
             self.published, self.earlier = facts["published"], facts["bytes"]
-            self.block.share(lambda: check_metrics(self.path / folder.METRICS, facts["metrics"]))
+            self.comm.run_on_root(
+                lambda: check_metrics(self.path / folder.METRICS, facts["metrics"])
+            )
             if capture := self.capture:
-                self.block.share(lambda: capture.check(facts["capture"]))
+                self.comm.run_on_root(lambda: capture.check(facts["capture"]))
         return facts
 
-    def open_files(self, facts: dict[str, Any]) -> None:
+    def open_files(self, facts: checkpoint.Facts | None) -> None:
         """Drop what was written after the checkpoint: first the summary, which vouches for it."""
 
         def open_metrics() -> None:
             with writing(self.path):
                 (self.path / folder.SUMMARY).unlink(missing_ok=True)
-            self.metrics = MetricsFile(self.path / folder.METRICS, facts.get("metrics", (0, 0)))
+            self.metrics = MetricsFile(
+                self.path / folder.METRICS, facts["metrics"] if facts else (0, 0)
+            )
 
-        self.block.share(open_metrics)
+        self.comm.run_on_root(open_metrics)
         if self.capture:
-            self.capture.begin(facts.get("capture", {}))
+            self.capture.begin(facts["capture"] if facts else {})
 
-    def go(self, began: float, signalled: threading.Event, show: Progress | None) -> dict[str, Any]:
+    def go(self, began: float, signalled: threading.Event, show: Progress | None) -> Summary:
         """Run to the end or to a pause, write the results, and return the summary."""
         settings, k = self.job.settings, self.clock.k
-        self.setup_sent, self.setup_seconds = self.block.sent, time.monotonic() - began
+        self.setup_sent, self.setup_seconds = self.comm.sent, time.monotonic() - began
         durable = bool(settings.checkpoint_every or settings.time_limit or settings.resume)
-        duties: list[Duty] = [self.monitor]
+        hooks: list[Hook] = [self.monitor]
         if settings.checkpoint_every:
-            duties.append(Every(settings.checkpoint_every, k, self.save))
+            hooks.append(PeriodicHook(settings.checkpoint_every, k, self.save))
         if durable or settings.monitor != "off":
             deadline = settings.time_limit and began + settings.time_limit
-            duties.append(Pause(self.block, k, self.last, signalled, deadline))
-        if show and self.block.rank == 0:
+            hooks.append(PauseHook(self.partition, k, self.last, signalled, deadline))
+        if show and self.comm.rank == 0:
             total = None if self.job.tolerance else self.last
-            duties.append(Tell(k, lambda k: show(k, total, self._latest_error())))
+            hooks.append(ProgressHook(k, lambda k: show(k, total, self._latest_error())))
 
-        reason = iterate(self.job.algorithm.step, self.clock, self.last, duties)
+        reason = iterate(self.job.algorithm, self.clock, self.last, hooks)
         self.wall_seconds = time.monotonic() - began - self.setup_seconds
-        if reason in PAUSES or (reason != "diverged" and (durable or self.clock.k > LONG_RUN)):
+        if reason.paused or (
+            reason != StopReason.DIVERGED and (durable or self.clock.k > LONG_RUN)
+        ):
             self.save()
         elif self.capture:
             self.capture.drain()
         return self._finish(reason)
 
-    def state(self) -> dict[str, Rows]:
-        agents = self.block.agents
-        watched = self.monitor.state.items()
-        return self.job.state() | {f"monitor.{n}": Rows(agents, X, len(agents)) for n, X in watched}
+    def state(self) -> dict[str, KeyedRows]:
+        watched = {f"monitor.{name}": X for name, X in self.monitor.state.items()}
+        return self.job.state() | self.job.keyed(watched)
 
     def save(self) -> None:
         if self.capture:
             self.capture.drain()
-        facts = {
+        facts: checkpoint.Facts = {
             "run": self.name,
             "iterations": self.clock.k,
             "seconds": self.clock.seconds,
             "monitor": dataclasses.asdict(self.monitor.memory),
             "published": self.published,
             "bytes": self.other_bytes(),
-            "metrics": self.block.share(lambda: self.metrics and self.metrics.mark()),
+            "metrics": self.comm.run_on_root(
+                lambda: self.metrics.mark() if self.metrics else (0, 0)
+            ),
             "capture": self.capture.lengths if self.capture else {},
         }
-        checkpoint.save(self.block, self.path / folder.CHECKPOINT, self.state(), facts)
+        checkpoint.save(self.partition, self.path / folder.CHECKPOINT, self.state(), facts)
 
     def traffic(self) -> tuple[int, int]:
         """The bits on the busiest link, and the most values that one agent has clipped."""
-        channels = self.job.channels
-        mine = [
-            channels.most_bits,
-            max((tally[:, 0].max() for tally in channels.clipping), default=0),
-        ]
-        bits, clipped = self.block.max(np.array([mine], float))
+        tallies = [channel.clipping() for channel in self.job.channels.opened.values()]
+        most = max((tally[:, 0].max() for tally in tallies if tally is not None), default=0)
+        bits, clipped = self.partition.max(np.array([[self.job.channels.most_bits, most]], float))
         return int(bits), int(clipped)
 
     def other_bytes(self) -> dict[str, int]:
         """What all ranks have put into set-up, and into measuring."""
-        mine = (self.setup_sent, self.block.sent - self.setup_sent)
-        totals = np.sum(self.block.everyone(mine), axis=0).tolist()
+        mine = (self.setup_sent, self.comm.sent - self.setup_sent)
+        totals = np.sum(self.comm.allgather(mine), axis=0).tolist()
         return {
             name: sent + more
             for (name, sent), more in zip(self.earlier.items(), totals, strict=True)
         }
 
-    def publish(self, k: int, reading: Reading) -> bool:
+    def publish(self, k: int, measurement: Measurement) -> bool:
         """Write a row of metrics. Returns whether the callback asked to stop, on any rank."""
         bits, clipped = self.traffic()
-        row = {"iteration": k, **reading.metrics, "bits": bits, "clipped": clipped}
+        row = {"iteration": k, **measurement.metrics, "bits": bits, "clipped": clipped}
         row["seconds"] = round(self.clock.seconds, 6)
         self.published = k
         if self.metrics:
@@ -164,9 +170,9 @@ class Run:
         if not self.callback:
             return False
         units = self.job.problem.to_user
-        X, mean = units(self.job.algorithm.answer().copy()), units(reading.mean[None].copy())[0]
-        stop = self.callback(Snapshot(k, self.block.agents.copy(), X, mean, row))
-        return any(self.block.everyone(stop is True or stop is np.True_))
+        X, mean = units(self.job.algorithm.answer().copy()), units(measurement.mean[None].copy())[0]
+        stop = self.callback(Snapshot(k, self.partition.agents.copy(), X, mean, row))
+        return any(self.comm.allgather(stop is True or stop is np.True_))
 
     def close(self) -> None:
         if self.metrics:
@@ -177,31 +183,28 @@ class Run:
     def _latest_error(self) -> float | None:
         return self.monitor.latest and self.monitor.latest[1].error
 
-    def _finish(self, reason: str) -> dict[str, Any]:
-        job, block, k = self.job, self.block, self.clock.k
-        reading, X = self.monitor.reading(k), job.algorithm.answer()
+    def _finish(self, reason: StopReason) -> Summary:
+        job, k, path = self.job, self.clock.k, self.path
+        found, X = self.monitor.measurement(k), job.algorithm.answer()
         if self.published != k:
-            self.publish(k, reading)
-        clipped, share = clipping(block, job.channels.clipping, k)
-        reason = verdict(self.monitor, k, reason, share if job.channels.clipping else None)
-        path, shape = self.path / folder.SOLUTION, (block.total, job.problem.dim)
+            self.publish(k, found)
+        clipping = Clipping.of(job.channels, k)
+        reason = final_status(self.monitor, k, reason, clipping)
         facts = {
             "iterations": k,
             "most_iterations": self.last,
-            "stop_reason": reason,
+            "stop_reason": reason.value,
             "bits_per_link": self.traffic()[0],
-            "clipped": clipped,
             **self.other_bytes(),
-            "state_sha256": block.gather(
-                [(block.agents, job.problem.to_user(X))],
-                lambda blocks: folder.write_solution(path, shape, blocks),
+            "state_sha256": save_rows(
+                job.partition, path / folder.SOLUTION, job.problem.to_user(X)
             ),
             "seconds": self.clock.seconds,
             "setup_seconds": self.setup_seconds,
             "wall_seconds": self.wall_seconds,
         }
-        summary = block.share(lambda: plain(summarise(job, self.path, reading, facts)))
-        if not failure(summary):
-            summary |= plain(job.problem.conclude(block, X, reading.mean, self.path))
-        block.share(lambda: write_json(self.path / folder.SUMMARY, summary))
+        summary = self.comm.run_on_root(lambda: summarise(job, path, found, clipping, facts))
+        if not reason.status:
+            summary.update(plain(job.problem.conclude(job.partition, X, found.mean, path)))
+        self.comm.run_on_root(lambda: write_json(path / folder.SUMMARY, summary))
         return summary

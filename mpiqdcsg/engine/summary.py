@@ -9,15 +9,18 @@ import numpy as np
 
 from mpiqdcsg import theory
 from mpiqdcsg.engine.assembly import Job
-from mpiqdcsg.monitor import Reading
-from mpiqdcsg.store.files import FORMAT
+from mpiqdcsg.monitor import Clipping, Measurement, failure_message
+from mpiqdcsg.store.files import FORMAT, plain
 from mpiqdcsg.store.folder import METRICS
 from mpiqdcsg.store.metrics import read_metrics
+from mpiqdcsg.store.summary import Summary
 from mpiqdcsg.transport.mpi import library
 from mpiqdcsg.version import __version__
 
 
-def summarise(job: Job, path: Path, reading: Reading, facts: dict[str, Any]) -> dict[str, Any]:
+def summarise(
+    job: Job, path: Path, measurement: Measurement, clipping: Clipping, facts: dict[str, Any]
+) -> Summary:
     settings, described = job.resolved(), job.problem.describe()
     notes = [*job.network.notes, *described.pop("notes", [])]
     certified = job.problem.mu > 0
@@ -35,16 +38,17 @@ def summarise(job: Job, path: Path, reading: Reading, facts: dict[str, Any]) -> 
     errors = metrics["lyapunov"]
     if np.isnan(errors).all():
         errors = metrics["consensus_error"] + metrics["gradient_norm"] ** 2
-    return {
+    summary = {
         "format": FORMAT,
-        "agents": job.block.total,
-        "ranks": job.block.size,
+        "agents": job.partition.total,
+        "ranks": job.partition.comm.size,
         "dim": job.problem.dim,
         **facts,
-        "error": reading.error,
+        "error": measurement.error,
+        "clipped": clipping.values,
         "certified": certified,
         "exact": job.exact,
-        **reading.metrics,
+        **measurement.metrics,
         "slope": theory.slope(metrics["iteration"], errors),
         "mu": job.problem.mu,
         "links": len(job.network.sources),
@@ -63,3 +67,4 @@ def summarise(job: Job, path: Path, reading: Reading, facts: dict[str, Any]) -> 
             },
         },
     }
+    return plain(summary | {"message": failure_message(summary, clipping)})

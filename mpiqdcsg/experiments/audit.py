@@ -10,16 +10,15 @@ import numpy as np
 
 from mpiqdcsg import wire
 from mpiqdcsg.api.result import Result
-from mpiqdcsg.engine import continuity
-from mpiqdcsg.engine.execution import prepare, steady
+from mpiqdcsg.engine import resume
+from mpiqdcsg.engine.execution import prepare, single_threaded
 from mpiqdcsg.engine.loop import Clock, iterate
 from mpiqdcsg.errors import InputError, RunError
 from mpiqdcsg.gossip import Channel, Channels
 from mpiqdcsg.settings import checked
 from mpiqdcsg.store import folder
-from mpiqdcsg.store.capture import Tap
-from mpiqdcsg.store.files import read_json
-from mpiqdcsg.transport import Team
+from mpiqdcsg.store.capture import file_names
+from mpiqdcsg.transport import Comm
 
 READ_BYTES = 1 << 23
 
@@ -39,22 +38,20 @@ def audit(path: str | os.PathLike[str], **settings: Any) -> Audit:
     `settings` supply what the folder cannot: Python objects, and files that have moved.
     """
     run = Path(path)
-    saved, result = read_json(run / folder.SETTINGS), Result(run)
-    given = continuity.inherit(saved, checked(settings), run)
+    saved, result = resume.read_record(run), Result(run)
+    given = resume.inherit(saved, checked(settings), run)
     if not given.get("capture"):
         raise InputError(f"{run} has no capture to audit: run it with --capture")
-    rounds = result.summary.get("iterations")
-    if not isinstance(rounds, int):
-        raise InputError(f"{run / folder.SUMMARY} is damaged")
-    with Team.alone() as team, steady():
-        job, identity = prepare(team, given, saved, run)
+    rounds = result.summary["iterations"]
+    with Comm.alone() as comm, single_threaded():
+        job, identity = prepare(comm, given, saved, run)
         if saved["method_version"] != identity["method_version"]:
             raise InputError(
                 f"{run} was captured by another version of {job.algorithm.name} (release "
                 f"{saved.get('version')}), whose frames this one does not reproduce"
             )
         comparison = Comparison(job.channels, run / folder.WIRE)
-        iterate(job.algorithm.step, Clock(), rounds, [])
+        iterate(job.algorithm, Clock(), rounds)
         comparison.check_nothing_is_left(rounds)
         replayed = job.problem.to_user(job.algorithm.answer())
     if not np.array_equal(replayed, result.solution, equal_nan=True):
@@ -73,19 +70,19 @@ class Comparison:
     """Reads the capture as the replay goes. It keeps no file open, for there may be thousands."""
 
     def __init__(self, channels: Channels, captured: Path) -> None:
-        self.tap, self.names = Tap(channels), channels.network.names
-        self.paths = [captured / name for name in self.tap.names]
+        self.senders = [ends[0] for ends in channels.streams.ends()]
+        self.names = channels.network.names
+        self.paths = [captured / name for name in file_names(channels)]
         self.offsets = [0] * len(self.paths)
         self.ahead = [memoryview(b"")] * len(self.paths)
         self.frames = 0
         for path in self.paths:
             if not path.is_file():
                 raise RunError(f"{path} is missing from the capture")
-        for channel in channels.opened.values():
-            channel.observer = self.compare
+        channels.observe(self.compare)
 
     def compare(self, channel: Channel) -> None:
-        frames = sorted(self.tap.frames(channel), key=lambda sent: self.tap.senders[sent[0]])
+        frames = sorted(channel.sent_frames(), key=lambda sent: self.senders[sent[0]])
         for file, frame in frames:
             if len(self.ahead[file]) < len(frame):
                 with self.paths[file].open("rb") as source:
@@ -111,7 +108,7 @@ class Comparison:
                 )
 
     def _who(self, file: int) -> str:
-        agent = self.tap.senders[file]
+        agent = self.senders[file]
         return f"agent {agent}" + (
             "" if self.names[agent] == str(agent) else f" ({self.names[agent]})"
         )
@@ -121,14 +118,13 @@ def _explain(channel: Channel, found: memoryview, replayed: memoryview) -> str:
     """Decode both frames, and name the first codeword that differs."""
     if len(found) < len(replayed):
         return "the capture ends there"
-    before = 0
-    for _, _, placed in channel.layout.pieces:
-        for _, field, offset in placed:
-            theirs, ours = (
-                wire.unpack(bytes(frame[offset : offset + field.length]), *field)
-                for frame in (found, replayed)
-            )
-            for j in np.flatnonzero(theirs != ours):
-                return f"codeword {before + j} is {theirs[j]}, and the replay has {ours[j]}"
-            before += field.codewords
+    before = offset = 0
+    for field in channel.fields:
+        theirs, ours = (
+            wire.unpack(bytes(frame[offset : offset + field.length]), *field)
+            for frame in (found, replayed)
+        )
+        for j in np.flatnonzero(theirs != ours):
+            return f"codeword {before + j} is {theirs[j]}, and the replay has {ours[j]}"
+        before, offset = before + field.codewords, offset + field.length
     return "its padding is not zero"

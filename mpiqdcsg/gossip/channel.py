@@ -1,22 +1,24 @@
 """One round on one channel: encode, exchange, decode, mix, and count the bytes."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.gossip import mixing
-from mpiqdcsg.gossip.layout import Layout
-from mpiqdcsg.gossip.route import Route
+from mpiqdcsg.gossip.mixing import Chunk
+from mpiqdcsg.gossip.plan import ExchangePlan
 from mpiqdcsg.gossip.streams import Streams
-from mpiqdcsg.interfaces import SLICE, Array, Codec, Network, Piece, slices
-from mpiqdcsg.transport import Links
+from mpiqdcsg.interfaces import Array, Codec, Field, KeyedRows
+from mpiqdcsg.transport import NeighborComm
+from mpiqdcsg.wire import Frames
 
-MOST_KEPT_ROUTES = 64
-SIDE_BYTES = 1024
-"""A route for only some senders is kept if its frames are no longer than this."""
+MOST_KEPT_PLANS = 64
+SHORT_DIM = 256
+"""A plan for only some senders is kept if the vectors are no longer than this."""
+SPARE_BYTES = 1 << 16
+"""About how much memory a channel keeps in frames that the present exchange does not use."""
 
 
 class Channel:
@@ -26,185 +28,185 @@ class Channel:
         self,
         codec: Codec,
         bits: Mapping[int, int],
-        agents: Array,
-        network: Network,
         streams: Streams,
-        links: Links | None,
+        comm: NeighborComm | None,
+        observers: Sequence[Callable[["Channel"], None]],
     ) -> None:
-        self.codec, self.streams, self.neighbours = codec, streams, streams.neighbours
+        self.codec, self.neighbours, self.k = codec, streams.neighbours, -1
         self.error = codec.error(min(bits.values()))
-        self.layout = Layout(codec, bits[0])
-        self.observer: Callable[[Channel], None] | None = None
-        """Called with each round's frames in place."""
-        self.k = -1
-        self.route: Route
-        self._bits, self._agents, self._network, self._links = bits, agents, network, links
-        self._shape = (len(agents), codec.format.dim)
-        self._routes: dict[object, Route] = {}
-        self._plan_from: float = 0
-        self._sent = np.zeros(len(streams.outward), np.int64)
+        self._bits, self._streams, self._comm, self._observers = bits, streams, comm, observers
+        format, agents = codec.format, len(streams.agents)
+        self._shape = (agents, format.dim)
+        self.width = min(codec.width or format.dim, format.dim)
+        # Chunks take turns, so those of one width share the memory for decoding and for mixing.
+        widths = codec.widths()
+        arrays = {
+            width: [np.zeros((rows, width), format.dtype) for rows in (format.slots, agents)]
+            for width in set(widths)
+        }
+        self._scratch = [arrays[width] for width in widths]
+        spare = SPARE_BYTES // (format.slots * codec.frame_bytes(max(bits.values())) + 1000)
+        self._frames = lru_cache(max(1, spare))(partial(_frames, codec))
+        self._plan: ExchangePlan
+        self._plans: dict[object, ExchangePlan] = {}
+        self._replan_at: float = 0
+        self._in_flight = False
+        self._bytes_sent = np.zeros(len(streams.outward), np.int64)
         self._uncounted = 0
+
+    def send(self, X: Array | Iterator[Array], k: int, senders: Array | None = None) -> None:
+        """A vector that is never whole in memory may come as an iterator of its chunks."""
+        if self._in_flight:
+            raise InputError(f"round {k} sends on a channel whose last frames were not received")
+        if isinstance(X, np.ndarray) and X.shape != self._shape:  # the kernels check no bounds
+            raise InputError(f"this channel sends arrays of shape {self._shape}, not {X.shape}")
+        if k >= self._replan_at or senders is not None:
+            self._choose_plan(k, senders)
+        plan = self._plan
+        for piece, pack in plan.outgoing:
+            self.codec.encode(plan.select(X, piece), piece, k)
+            pack()
+        for action in plan.start:
+            action()
+        self.k, self._in_flight = k, True
+        self._uncounted += 1
+        for observer in self._observers:
+            observer(self)
+
+    def chunks(self) -> Iterable[Chunk]:
+        if self._in_flight:
+            self._in_flight = False
+            self._plan.wait()
+        elif self.k < 0:
+            raise InputError("nothing can be received on a channel before something is sent")
+        elif self.codec.estimate is not None:  # a second decoding would move the estimate again
+            return self._plan.incoming
+        return map(self._decode, self._plan.incoming)
+
+    def receive(self) -> Array:
+        estimate = self.codec.estimate
+        for chunk in self.chunks():
+            if estimate is None:
+                self._Q[chunk.piece.slots, chunk.first : chunk.first + self.width] = chunk.values()
+        return self._Q if estimate is None else estimate
+
+    def average(self) -> Array:
+        return self._joined(Chunk.average)
+
+    def disagreement(self) -> Array:
+        return self._joined(Chunk.disagreement)
 
     def __call__(self, X: Array, k: int) -> Array:
         self.send(X, k)
         return self.average()
 
-    def send(self, X: Array, k: int, senders: Array | None = None) -> None:
-        if X.shape != self._shape:  # the kernels check no bounds
-            raise InputError(f"this channel sends arrays of shape {self._shape}, not {X.shape}")
-        if k >= self._plan_from or senders is not None:
-            self._plan(k, senders)
-        route, self.k = self.route, k
-        for piece in route.outgoing:
-            self.codec.encode(X if self._whole else self._part(X, piece), piece, k)
-            piece.transfer()
-        self._start()
-
-    def send_slices(self, parts: Iterable[Array], k: int) -> None:
-        """`send`, for a rank's only agent, whose vector comes one 1 × width piece at a time."""
-        if k >= self._plan_from:
-            self._plan(k, None)
-        self.k = k
-        for piece, part in zip(self.route.outgoing, parts, strict=False):
-            if len(piece.slots) > 1:
-                piece.values[:] = part
-            self.codec.encode(piece.values if len(piece.slots) > 1 else part, piece, k)
-            piece.transfer()
-        self._start()
-
     def arrived(self) -> bool:
-        """Move the exchange on without waiting. Returns whether `receive` would not wait either."""
-        return self.route.arrived()
-
-    def receive(self) -> Array:
-        route, codec = self.route, self.codec
-        route.finish()
-        for piece in route.incoming:
-            piece.transfer()
-            codec.decode(piece, self.k)
-            if codec.estimate is None:
-                if route.everyone and len(route.incoming) == 1:
-                    return piece.values
-                mixing.put(piece.values, piece.slots, piece.first, self._table)
-        return self._table
-
-    def average(self) -> Array:
-        if self._piecewise:
-            self.route.finish()
-            for piece in self.route.incoming:
-                self._average(piece, piece.first)
-        else:
-            mixing.average(self.receive(), None, 0.0, *self._terms, self._mixed, 0)
-        return self._mixed
-
-    def average_slices(self) -> Iterable[Array]:
-        if self._short:
-            return (self.average(),)
-        if self._piecewise and self.codec.width == SLICE:
-            self.route.finish()
-            pieces = self.route.incoming
-            return (self._average(piece, 0)[:, : piece.values.shape[1]] for piece in pieces)
-        return slices(self.average())
-
-    def disagreement(self) -> Array:
-        starts, _, theirs, mine = self.neighbours
-        mixing.disagreement(self.receive(), starts, theirs, mine, self.weights, self._mixed)
-        return self._mixed
-
-    def disagreement_slices(self) -> Iterator[Array]:
-        """`disagreement`, one piece at a time and never whole. Nothing, if all links are idle."""
-        starts, _, theirs, mine = self.neighbours
-        theirs, mine = self.route.slots.searchsorted((theirs, mine))
-        self.route.finish()
-        for piece in self.route.incoming:
-            piece.transfer()
-            self.codec.decode(piece, self.k)
-            if self.codec.estimate is not None:
-                mixing.take(self.codec.estimate, piece.slots, piece.first, piece.values)
-            out = np.empty((len(self._agents), piece.values.shape[1]), piece.values.dtype)
-            mixing.disagreement(piece.values, starts, theirs, mine, self.weights, out)
-            yield out
-
-    def frame(self, slot: int) -> bytes:
-        """The last round's frame of a stream that spoke in it."""
-        start = self.route.frames.starts[self.route.slots.searchsorted(slot)]
-        return self.route.frames.bytes[start : start + self.route.length].tobytes()
+        """Move the exchange on without waiting. Returns whether `chunks` would not wait either."""
+        return self._plan.request is None or self._plan.request.Test()
 
     @property
-    def sent(self) -> Array:
-        """The bytes sent so far on each of `streams.outward`."""
-        self._count()
-        return self._sent
+    def weights(self) -> Array:
+        return self._plan.weights
 
-    def _start(self) -> None:
-        for action in self.route.start:
-            action()
-        self._uncounted += 1
-        if self.observer:
-            self.observer(self)
+    @property
+    def fields(self) -> list[Field]:
+        """Those of each frame in the last exchange."""
+        return self._plan.frames.fields
+
+    def frame(self, slot: int) -> bytes:
+        """The last frame of a stream that sent one in the last exchange."""
+        frames = self._plan.frames
+        start = frames.starts[self._plan.slots.searchsorted(slot)]
+        return frames.bytes[start : start + frames.length].tobytes()
+
+    def sent_frames(self) -> Iterator[tuple[int, memoryview]]:
+        """The frames that this rank last sent, each after its sender's place in `Streams.ends`."""
+        frames = self._plan.frames
+        everything = frames.bytes.data
+        for place, start in self._plan.sent_frames:
+            yield place, everything[start : start + frames.length]
+
+    def traffic(self) -> Array:
+        """The bytes that the last exchange sent to each other rank that got any."""
+        return self._plan.messages()
+
+    @property
+    def bytes_sent(self) -> Array:
+        """So far, on each link out of this rank's agents."""
+        self._count()
+        return self._bytes_sent
+
+    def clipping(self) -> Array | None:
+        """The first two columns of `Codec.clipping`, with a row for each of this rank's agents."""
+        if (tallies := self.codec.clipping) is None:
+            return None
+        streams, by_agent = self._streams, np.zeros((self._shape[0], 2))
+        uptime = streams.network.uptime if streams.per_link else 1.0
+        np.add.at(by_agent[:, 0], streams.rows, tallies[: streams.owned, 0])
+        np.maximum.at(by_agent[:, 1], streams.rows, tallies[: streams.owned, 1] / uptime)
+        return by_agent
+
+    def by_stream(self, values: Array) -> KeyedRows:
+        return KeyedRows(self._streams.ids, values, self._streams.owned)
+
+    def state(self) -> dict[str, KeyedRows]:
+        """References to all that later rounds depend on, between one exchange and the next."""
+        links = self._streams.outward
+        kept = {name: self.by_stream(values) for name, values in self.codec.state.items()}
+        return {"sent": KeyedRows(links, self.bytes_sent, len(links)), **kept}
+
+    def in_flight(self) -> Array | None:
+        """The memory of the frames that were sent and not yet decoded, if there are any."""
+        return self._plan.frames.bytes if self._in_flight else None
+
+    def _decode(self, chunk: Chunk) -> Chunk:
+        chunk.unpack()
+        if chunk.needs_decoding:
+            self.codec.decode(chunk.piece, self.k)
+        return chunk
+
+    def _joined(self, mix: Callable[[Chunk], Array]) -> Array:
+        for chunk in self.chunks():
+            if self.width == self._shape[1]:
+                return mix(chunk)
+            self._mixed[:, chunk.first : chunk.first + self.width] = mix(chunk)
+        return self._mixed
 
     def _count(self) -> None:
         if self._uncounted:
-            self._sent += self.route.live_out * (self._uncounted * self.route.length)
+            self._bytes_sent += self._plan.live_out * (self._uncounted * self._plan.frames.length)
             self._uncounted = 0
 
-    def _plan(self, k: int, senders: Array | None) -> None:
-        """Choose round k's route. On a fixed network, one serves until b changes."""
+    def _choose_plan(self, k: int, senders: Array | None) -> None:
+        """On a fixed network, one plan serves until b changes."""
         self._count()
-        network, format = self._network, self.codec.format
+        network, plans = self._streams.network, self._plans
         bits = self._bits[max(since for since in self._bits if since <= k)]
-        if bits != self.layout.bits:
-            self.layout = Layout(self.codec, bits)
-        link, own = network.weights(k)
-        self.weights = link[self.streams.inward].astype(format.dtype, copy=False)
-        own = own[self._agents].astype(format.dtype, copy=False)
-        self._terms = (self.neighbours.starts, self.neighbours.theirs, self.weights, own)
-
         key = (bits, k % (network.period or 1), None if senders is None else senders.tobytes())
-        if network.period and key in self._routes:
-            self.route = self._routes[key]
+        if key in plans:
+            self._plan = plans[key]
         else:
-            keep = bool(network.period) and len(self._routes) < MOST_KEPT_ROUTES
-            keep &= senders is None or self.layout.length <= SIDE_BYTES
-            live = link != 0 if senders is None else (link != 0) & senders[network.sources]
-            self.route = Route(self.streams, self.layout, self._links, live, senders, keep)
+            keep = bool(network.period) and len(plans) < MOST_KEPT_PLANS
+            # All ranks must keep the same plans, for a persistent collective pairs with no other.
+            keep &= senders is None or self._shape[1] <= SHORT_DIM
+            self._plan = ExchangePlan(
+                self._streams, self.codec, bits, network.weights(k), senders, self._frames,
+                self._scratch, self._comm, keep,
+            )  # fmt: skip
             if keep:
-                self._routes[key] = self.route
-        every_row = not self.streams.per_link and len(self.route.rows) == len(self._agents)
-        self._whole = every_row and len(self.layout.pieces) == 1
-        self._piecewise = self.route.everyone and self.codec.estimate is None
-        self._grid = self.codec.grid(bits) if format.dtype == np.float64 else None
+                plans[key] = self._plan
         changes = (since for since in self._bits if since > k)
         fixed = network.period == 1 and senders is None
-        self._plan_from = min(changes, default=math.inf) if fixed else 0
-
-    def _part(self, X: Array, piece: Piece) -> Array:
-        if len(X) == 1 == len(piece.slots):
-            return X[:, piece.first : piece.first + piece.values.shape[1]]
-        mixing.take(X, self.route.rows, piece.first, piece.values)
-        return piece.values
-
-    def _average(self, piece: Piece, first: int) -> Array:
-        """Mix one piece while it is in the cache. A grid is decoded in the same pass."""
-        piece.transfer()
-        if self._grid:
-            mixing.average(piece.codes[0], *self._grid, *self._terms, self._mixed, first)
-        else:
-            self.codec.decode(piece, self.k)
-            mixing.average(piece.values, None, 0.0, *self._terms, self._mixed, first)
-        return self._mixed
+        self._replan_at = min(changes, default=math.inf) if fixed else 0
 
     @cached_property
-    def _short(self) -> bool:
-        return len(slices(self._mixed)) == 1
-
-    @cached_property
-    def _table(self) -> Array:
-        format = self.codec.format
-        if self.codec.estimate is not None:
-            return self.codec.estimate
-        return np.zeros((format.slots, format.dim), format.dtype)
+    def _Q(self) -> Array:
+        return np.zeros((self.codec.format.slots, self._shape[1]), self.codec.format.dtype)
 
     @cached_property
     def _mixed(self) -> Array:
         return np.zeros(self._shape, self.codec.format.dtype)
+
+
+def _frames(codec: Codec, bits: int, sent: int, received: int) -> Frames:
+    return Frames([tuple(codec.fields(width, bits)) for width in codec.widths()], sent, received)

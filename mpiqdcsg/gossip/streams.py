@@ -3,7 +3,7 @@
 import numpy as np
 
 from mpiqdcsg.interfaces import Array, Neighbours, Network
-from mpiqdcsg.transport import Block
+from mpiqdcsg.transport import Partition
 
 
 class Streams:
@@ -13,17 +13,17 @@ class Streams:
     is the order in which their frames arrive. A stream goes once to each rank that needs it.
     """
 
-    def __init__(self, block: Block, network: Network, per_link: bool) -> None:
+    def __init__(self, partition: Partition, network: Network, per_link: bool) -> None:
         sources, targets = network.sources, network.targets
-        source_ranks, target_ranks = block.ranks[sources], block.ranks[targets]
-        self.inward = np.flatnonzero(target_ranks == block.rank)
-        self.outward = np.flatnonzero(source_ranks == block.rank)
-        self.arriving = self.inward[source_ranks[self.inward] != block.rank]
-        self.leaving = self.outward[target_ranks[self.outward] != block.rank]
-        self.per_link = per_link
+        source_ranks, target_ranks = partition.ranks[sources], partition.ranks[targets]
+        self.inward = np.flatnonzero(target_ranks == partition.comm.rank)
+        self.outward = np.flatnonzero(source_ranks == partition.comm.rank)
+        self.arriving = self.inward[source_ranks[self.inward] != partition.comm.rank]
+        self.leaving = self.outward[target_ranks[self.outward] != partition.comm.rank]
+        self.network, self.agents, self.per_link = network, partition.agents, per_link
 
         stream_of = np.arange(len(sources)) if per_link else sources
-        own = self.outward if per_link else block.agents
+        own = self.outward if per_link else partition.agents
         self.source_ranks, self.remote_peers, remote, self.remote_of_link = _by_rank(
             source_ranks[self.arriving], stream_of[self.arriving]
         )
@@ -32,22 +32,30 @@ class Streams:
         )
         self.ids = np.concatenate([own, remote])
         self.owned = len(own)
-        slot_of = np.zeros(len(sources) if per_link else block.total, np.int64)
+        slot_of = np.zeros(len(sources) if per_link else partition.total, np.int64)
         slot_of[self.ids] = np.arange(len(self.ids))
         self.copy_slots = slot_of[copied]
         self.outward_slots = slot_of[stream_of[self.outward]]
-        self.senders = sources[own] if per_link else own
-        self.rows = np.searchsorted(block.agents, self.senders)
+        self.rows = np.searchsorted(partition.agents, sources[own] if per_link else own)
         """For each own stream, its agent's row."""
 
         into, origin = targets[self.inward], sources[self.inward]
         back = into
         if per_link:
-            back = np.searchsorted(targets * block.total + sources, origin * block.total + into)
-        starts = np.append(np.searchsorted(into, block.agents), len(into))
+            back = np.searchsorted(
+                targets * partition.total + sources, origin * partition.total + into
+            )
+        starts = np.append(np.searchsorted(into, partition.agents), len(into))
         self.neighbours = Neighbours(
             starts, self.inward, slot_of[stream_of[self.inward]], slot_of[back]
         )
+
+    def ends(self) -> list[tuple[int, ...]]:
+        """What a capture has a file for: each own agent or, if links change, each link out."""
+        if self.network.period == 1:
+            return [(agent,) for agent in self.agents.tolist()]
+        links = np.column_stack([self.network.sources, self.network.targets])[self.outward]
+        return [*map(tuple, links.tolist())]
 
 
 def _by_rank(ranks: Array, streams: Array) -> tuple[Array, Array, Array, Array]:

@@ -2,59 +2,46 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, MutableMapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Protocol
+from typing import Any, ClassVar
 
-from mpiqdcsg.interfaces.arrays import Array, State
-from mpiqdcsg.interfaces.channel import Channel
+import numpy as np
+
+from mpiqdcsg.interfaces.arrays import Array, KeyedRows
+from mpiqdcsg.interfaces.channel import Opener
 from mpiqdcsg.interfaces.codec import Codec
+from mpiqdcsg.interfaces.comm import Partition
 from mpiqdcsg.interfaces.network import Network
-from mpiqdcsg.interfaces.option import Option
 from mpiqdcsg.interfaces.problem import Problem
-from mpiqdcsg.interfaces.team import Block
-
-
-class Opener(Protocol):
-    def __call__(
-        self,
-        name: str,
-        *,
-        dim: int | None = None,
-        dtype: Any = ...,
-        codec: type[Codec] | str | None = None,
-        bits: int | None = None,
-        memory: Callable[[float], float] | None = None,
-        contract: bool = False,
-        **constants: Any,
-    ) -> Channel:
-        """Open a channel, by default for the problem's float64 vectors with the user's codec.
-
-        With `memory`, it codes differences from an estimate H, unless the codec does so itself:
-        Q = H + C(X − H), then H += α(Q − H), where α = memory(ω). With `contract` too, an
-        unbiased C is scaled by 1/(1 + ω). `constants` are defaults for the codec's.
-        """
+from mpiqdcsg.options import Option
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What an algorithm is given. `block` is for its constructor, and never for a round."""
+    """What an algorithm is given. `partition` is for its constructor, and never for a round."""
 
     problem: Problem
     network: Network
-    block: Block
-    start: Array
-    """X₀, the algorithm's to keep."""
+    partition: Partition
+    x0: Array
+    """Where every agent starts."""
     constants: Mapping[str, Any]
     """The algorithm's and the codec's, with None for those that are left to be derived."""
     open: Opener
     seed: int
 
     @cached_property
+    def start(self) -> Array:
+        """X₀, with a row for each of this rank's agents. It is the algorithm's to keep."""
+        return np.tile(self.x0, (len(self.partition.agents), 1))
+
+    @cached_property
     def smoothness(self) -> float:
         """L = max Lᵢ. Collective."""
-        return float(self.block.max(self.block.attempt(self.problem.smoothness))) or 1.0
+        own = self.partition.comm.run_or_raise_all(lambda: self.problem.smoothness(self.x0))
+        return float(self.partition.max(own)) or 1.0
 
 
 class Algorithm(ABC):
@@ -62,7 +49,7 @@ class Algorithm(ABC):
     version: ClassVar[int] = 1
     """Raised whenever the same settings come to give other frames, by a change here or below."""
     constants: ClassVar[Mapping[str, Option]] = {}
-    codec: ClassVar[str] = "float64"
+    codec: ClassVar[str | type[Codec]] = "float64"
     """The default codec."""
     accepts: ClassVar[frozenset[str]] = frozenset({"precise"})
     """A codec must have one of these traits."""
@@ -77,13 +64,16 @@ class Algorithm(ABC):
 
     alpha: Callable[[int], float]
     """The gradient step αₖ, in an algorithm that tolerates `reshaping` or `nudges`."""
+    should_stop: Callable[[], bool] | None = None
+    """Define it to end the run. It is asked between rounds, may read only `state`, and must give
+    one answer on all ranks: decide at the root of a `TreeReduce`, and broadcast that."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.problem = setup.problem
         self.X = setup.start
-        self.state: State = {"X": self.X}
-        """Everything that a round leaves for the next, with a row for each agent."""
+        self.state: MutableMapping[str, Array | KeyedRows] = {"X": self.X}
+        """Everything that a round leaves for the next, with a row for each agent or stream."""
         self.resolved: dict[str, Any] = {}
         """The constants in use, for the summary."""
 
@@ -94,6 +84,10 @@ class Algorithm(ABC):
     def answer(self) -> Array:
         """Each agent's answer. It changes no state."""
         return self.X
+
+    def reshape(self, change: Callable[[Callable[[int], float]], Callable[[int], float]]) -> None:
+        """Take the steps `change(alpha)` from now on."""
+        self.alpha = change(self.alpha)
 
     def expected_rounds(self, tolerance: float) -> float:
         """Roughly how many rounds this relative error takes. Collective."""

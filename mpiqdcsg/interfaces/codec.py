@@ -1,12 +1,15 @@
 """How a vector becomes codewords. `wire` turns those into the bits of a frame."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from mpiqdcsg.interfaces.arrays import SLICE, Array, State
-from mpiqdcsg.interfaces.option import Option
+import numpy as np
+
+from mpiqdcsg import rng
+from mpiqdcsg.interfaces.arrays import CHUNK, Array, State
+from mpiqdcsg.options import Option
 
 
 class Field(NamedTuple):
@@ -50,8 +53,6 @@ class Piece:
     """For each field, uint32 codewords: `encode` writes them and `decode` reads them."""
     values: Array
     """Where `decode` writes, unless the codec keeps an `estimate`."""
-    transfer: Callable[[], object] = lambda: None
-    """The channel's call that moves the codewords to or from the frames."""
 
 
 class Codec(ABC):
@@ -74,7 +75,7 @@ class Codec(ABC):
     """The values of b that it takes, if any."""
     default_bits: ClassVar[int] = 0
     constants: ClassVar[Mapping[str, Option]] = {}
-    width: ClassVar[int | None] = SLICE
+    width: int | None = CHUNK
     """The most coordinates in a piece, or None for the whole vector."""
 
     estimate: Array | None = None
@@ -98,6 +99,25 @@ class Codec(ABC):
     @abstractmethod
     def decode(self, piece: Piece, k: int) -> None:
         """Write `piece.values` from `piece.codes`, or advance `estimate`."""
+
+    def uniform(self, piece: Piece, k: int) -> Array:
+        """A random number in [0, 1) for each of the piece's values, the same at both ends."""
+        out = np.empty(piece.values.shape)
+        rng.fill_uniform(self.format.key, piece.streams, k, piece.first, out)
+        return out
+
+    def widths(self) -> list[int]:
+        """The coordinates in each piece of a frame."""
+        whole, rest = divmod(self.format.dim, self.width or self.format.dim)
+        return [self.width or self.format.dim] * whole + [rest] * (rest > 0)
+
+    def frame_bytes(self, bits: int) -> int:
+        return sum(field.length for width in self.widths() for field in self.fields(width, bits))
+
+    def start_from(self, first: int, values: Array) -> None:
+        """Every stream starts with these values, from coordinate `first` on. All ends know them."""
+        if self.estimate is not None:
+            self.estimate[:, first : first + len(values)] = values
 
     def grid(self, bits: int) -> tuple[float, float] | None:
         """ℓ and Δ, if all that `decode` does is turn each codeword m into ℓ + mΔ."""

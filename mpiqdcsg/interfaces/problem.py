@@ -1,16 +1,15 @@
 """The local objectives fᵢ of the agents that one rank holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from mpiqdcsg.interfaces.arrays import Array, slices
-from mpiqdcsg.interfaces.team import Block
+import numpy as np
 
-SCORES = ("_accuracy", "_rmse", "_loss")
-"""The endings of the names under which `conclude` reports scores."""
+from mpiqdcsg.interfaces.arrays import Array
+from mpiqdcsg.interfaces.comm import Partition
 
 
 @dataclass(frozen=True)
@@ -44,8 +43,6 @@ class Problem(ABC):
     l1: Array | None = None
     """The L1 penalty on each coordinate. Gradients and values leave it out."""
     columns: Columns | None = None
-    start: Array
-    """x₀, which is set once the problem is posed."""
 
     @abstractmethod
     def exact_gradient(self, X: Array) -> Array:
@@ -55,25 +52,32 @@ class Problem(ABC):
         """What the agents see in step k: ∇fᵢ, or an unbiased sample keyed by seed, agent and k."""
         return self.exact_gradient(X)
 
-    def gradient_slices(self, X: Array, k: int) -> Iterable[Array]:
-        """`gradient`, cut by `slices`. The caller may overwrite each slice of X as soon as it has
-        that slice's gradient, so only a separable problem can work slice by slice."""
-        return slices(self.gradient(X, k))
+    def gradient_chunks(self, X: Array, k: int, width: int) -> Iterable[Array]:
+        """`gradient`, `width` coordinates at a time. The caller may overwrite those of X as soon as
+        it has their gradient, so only a separable problem can work a chunk at a time."""
+        G = self.gradient(X, k)
+        if width >= self.dim:
+            return (G,)
+        return (np.ascontiguousarray(G[:, j : j + width]) for j in range(0, self.dim, width))
 
     def value(self, X: Array) -> Array | None:
         """fᵢ at each row of X, if known."""
         return None
 
+    def heldout_loss(self, X: Array) -> Array | None:
+        """Each agent's mean loss on its own held-out rows, if any are; NaN where it has none."""
+        return None
+
     @abstractmethod
-    def smoothness(self) -> Array:
-        """For each agent, the Lipschitz constant Lᵢ of its gradient: a bound, or an estimate."""
+    def smoothness(self, x: Array) -> Array:
+        """For each agent, its gradient's Lipschitz constant Lᵢ: a bound, or an estimate near x."""
 
     def optimum(self) -> Array | None:
         """x*, where it is known or cheap. It is for the monitor, and never feeds an update."""
         return None
 
     def to_user(self, X: Array) -> Array:
-        """Rows of X in the data's own units."""
+        """KeyedRows of X in the data's own units."""
         return X
 
     def from_user(self, X: Array) -> Array:
@@ -89,9 +93,22 @@ class Problem(ABC):
         their own names, and `notes`, a list of sentences to show to the user."""
         return {}
 
-    def conclude(self, block: Block, X: Array, mean: Array, folder: Path) -> dict[str, Any]:
+    def conclude(self, partition: Partition, X: Array, mean: Array, folder: Path) -> dict[str, Any]:
         """Collective, after a good run: score the answer, and let rank 0 write files in `folder`.
 
         X holds the agents' answers and `mean` their mean. Returns facts for the summary.
         """
         return {}
+
+
+class WrappedProblem:
+    """A problem with another `gradient`. What a subclass does not define is the inner one's."""
+
+    def __init__(self, inner: Problem, gradient: Callable[[Array, int], Array]) -> None:
+        self.inner, self.gradient, self.dim = inner, gradient, inner.dim
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.inner, name)
+
+    def gradient_chunks(self, X: Array, k: int, width: int) -> Iterable[Array]:
+        return Problem.gradient_chunks(cast(Problem, self), X, k, width)

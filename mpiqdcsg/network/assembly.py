@@ -7,10 +7,10 @@ import numpy as np
 
 from mpiqdcsg import rng
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import Array, Weights
+from mpiqdcsg.interfaces import Array, Network, Weights
 from mpiqdcsg.network import placement, request, search, spectrum
 from mpiqdcsg.network.graph import MAX_AGENTS, Graph, both_ways, ends, flipped, from_listings
-from mpiqdcsg.network.rounds import Matchings, Network
+from mpiqdcsg.network.rounds import CyclicNetwork, Matchings
 from mpiqdcsg.network.weights import by_rule, completed, given, is_symmetric
 
 LEAST_GAP = 1e-11
@@ -58,7 +58,7 @@ def build(
         )
     if table:
         found, link = given(table, found, directed)
-        return _network(search.in_one_piece(found, False), [link], directed, False, drop, seed)
+        return _network(search.connected(found, False), [link], directed, False, drop, seed)
     if directed and weights == "best-constant":
         raise InputError("best-constant weights need two-way links. Leave out --directed.")
     if matched:
@@ -102,12 +102,13 @@ def _network(
         )
     near = search.neighbours(n, edges)
     sources, targets = ends(n, codes)
-    return Network(
+    return CyclicNetwork(
         names=graph.names,
         sources=sources,
         targets=targets,
         directed=directed,
         symmetric=symmetric,
+        period=None if drop or matched else len(cycle),
         uptime=float(f"{busy.mean():.6g}") if codes.size else 1.0,
         order=placement.order(near, edges),
         parents=search.tree(near),

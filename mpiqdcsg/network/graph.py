@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mpiqdcsg.errors import InputError
+from mpiqdcsg.errors import InputError, counted
 from mpiqdcsg.interfaces import Array
 
 MAX_AGENTS = 100_000
@@ -90,10 +90,6 @@ def flipped(n: int, codes: Array) -> Array:
 
 def both_ways(n: int, codes: Array) -> Array:
     return distinct(np.concatenate([codes, flipped(n, codes)]))
-
-
-def counted(count: int, one: str, many: str = "") -> str:
-    return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
 
 
 def from_listings(listings: list[Listing], directed: bool) -> Graph:

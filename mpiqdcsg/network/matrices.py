@@ -25,7 +25,7 @@ class Matrix(NamedTuple):
         return matrix
 
 
-class Table(NamedTuple):
+class SquareMatrix(NamedTuple):
     """The positive entries of a user's square matrix, of links or of weights."""
 
     origin: str

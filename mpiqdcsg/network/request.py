@@ -12,8 +12,8 @@ from mpiqdcsg.errors import InputError, unknown
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network import families
 from mpiqdcsg.network.graph import MAX_WEIGHTS, Graph, from_listings
-from mpiqdcsg.network.matrices import Table
-from mpiqdcsg.network.search import in_one_piece
+from mpiqdcsg.network.matrices import SquareMatrix
+from mpiqdcsg.network.search import connected
 from mpiqdcsg.network.weights import RULES
 
 MAX_CYCLE = 1000
@@ -27,7 +27,7 @@ def split_matchings(graph: Any) -> tuple[Any, bool]:
     return graph, False
 
 
-def weight_table(weights: Any) -> Table | None:
+def weight_table(weights: Any) -> SquareMatrix | None:
     """The user's matrix, or None for the name of a rule."""
     if isinstance(weights, str) and weights in RULES:
         return None
@@ -36,6 +36,12 @@ def weight_table(weights: Any) -> Table | None:
     from mpiqdcsg.network import readers
 
     return readers.table(weights)
+
+
+def check_names(graph: Any) -> None:
+    """Refuse a misspelt family, without building the network."""
+    for part in _parts(split_matchings(graph)[0]):
+        _is_named(part)
 
 
 def resolve(
@@ -73,7 +79,7 @@ def resolve(
             phases.append(next(listed))
         check_cycle(whole.origin, len(phases), max(phase.size for phase in phases))
     whole = replace(whole, phases=phases, notes=notes)
-    return in_one_piece(whole, largest_component) if others else whole
+    return connected(whole, largest_component) if others else whole
 
 
 def check_cycle(origin: str, rounds: int, links: int) -> None:

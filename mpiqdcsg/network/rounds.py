@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.interfaces import Array, Weights
+from mpiqdcsg.interfaces import Array, Network, Weights
 from mpiqdcsg.jit import kernel
 
 
@@ -41,21 +41,7 @@ class Matchings:
 
 
 @dataclass(frozen=True, eq=False)
-class Network:
-    """An `interfaces.Network`, where the shared fields are described."""
-
-    names: list[str]
-    sources: Array
-    targets: Array
-    directed: bool
-    symmetric: bool
-    uptime: float
-    order: Array
-    parents: Array
-    constants: dict[str, float]
-    notes: list[str]
-    fingerprint: str
-    positions: Array | None
+class CyclicNetwork(Network):
     mean: Weights
     """The weights, averaged over rounds."""
     cycle: list[Weights]
@@ -63,10 +49,6 @@ class Network:
     matchings: Matchings | None
     drop: float
     drop_key: int
-
-    @property
-    def period(self) -> int | None:
-        return None if self.drop or self.matchings else len(self.cycle)
 
     def weights(self, k: int) -> Weights:
         weights = self.cycle[k % len(self.cycle)]
@@ -80,15 +62,9 @@ class Network:
 
 @kernel
 def _match(
-    key: int,
-    k: int,
-    ends: Array,
-    links: Array,
-    offered: Array,
-    queue: Array,
-    link: Array,
-    own: Array,
-) -> None:
+    key: int, k: int, ends: Array, links: Array, offered: Array, queue: Array,
+    link: Array, own: Array,
+) -> None:  # fmt: skip
     """Shuffle the edges, and take each one whose agents are both still free."""
     stream = rng.stream(key, 0, k)
     for edge in range(queue.size):

@@ -1,4 +1,4 @@
-"""Breadth-first search, and what it finds: a graph's pieces and its centre."""
+"""Breadth-first search, and what it finds: a graph's connected components and its centre."""
 
 from collections.abc import Iterable
 from dataclasses import replace
@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from mpiqdcsg.errors import InputError
+from mpiqdcsg.errors import InputError, counted
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.network.graph import Graph, counted, ends, flipped, links
+from mpiqdcsg.network.graph import Graph, ends, flipped, links
 
 Neighbours = list[list[int]]
 
@@ -70,30 +70,30 @@ def depths(parents: dict[int, int]) -> Array:
     return np.array(depth)
 
 
-def in_one_piece(graph: Graph, take_largest: bool) -> Graph:
-    """The graph if it is connected. Otherwise its largest piece, or an error that names them."""
+def connected(graph: Graph, take_largest: bool) -> Graph:
+    """The graph if it is connected. Otherwise its largest component, or an error naming them."""
     n, codes = graph.size, graph.union()
     if is_connected(n, codes):
         return graph
     from scipy.sparse import coo_array, csgraph
 
     matrix = coo_array((np.ones(codes.size), ends(n, codes)), shape=(n, n))
-    count, piece = csgraph.connected_components(matrix, connection="strong")
-    _, firsts, sizes = np.unique(piece, return_index=True, return_counts=True)
-    pieces = [np.flatnonzero(piece == label) for label in np.lexsort((firsts, -sizes))[:5]]
+    count, labels = csgraph.connected_components(matrix, connection="strong")
+    _, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
+    components = [np.flatnonzero(labels == label) for label in np.lexsort((firsts, -sizes))[:5]]
     if not take_largest:
-        shown = [f"{counted(p.size, 'node')} ({_some(graph, p)})" for p in pieces]
+        shown = [f"{counted(p.size, 'node')} ({_some(graph, p)})" for p in components]
         one_way = csgraph.connected_components(matrix, connection="weak")[0] < count
         raise InputError(
             f"{graph.origin} is not connected{' along its one-way links' * one_way}. It has "
-            f"{count:,} pieces: {'; '.join(shown)}{'; …' * (count > 5)}. "
-            "Join them, or give --largest-component."
+            f"{count:,} connected components: {'; '.join(shown)}"
+            f"{'; …' * (count > 5)}. Join them, or give --largest-component."
         )
-    kept, left = pieces[0], np.setdiff1d(np.arange(n), pieces[0])
+    kept, left = components[0], np.setdiff1d(np.arange(n), components[0])
     renumbered = np.full(n, -1)
     renumbered[kept] = np.arange(kept.size)
     moved = (renumbered[np.array(ends(n, phase))] for phase in graph.phases)
-    note = f"kept the largest piece, {kept.size:,} of {n:,} nodes, without {_some(graph, left)}"
+    note = f"kept the largest component, {kept.size:,} of {n:,} nodes, without {_some(graph, left)}"
     return replace(
         graph,
         names=[graph.names[agent] for agent in kept],

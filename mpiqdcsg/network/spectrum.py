@@ -2,40 +2,26 @@
 
 import numpy as np
 
-from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import Array, Weights
+from mpiqdcsg.interfaces import Array, GraphConstants, Weights
 from mpiqdcsg.network.graph import ends
 from mpiqdcsg.network.matrices import SHIFT, Matrix
-from mpiqdcsg.network.rounds import Network
 
 DENSE = 300
 """Up to this size a dense solver is done before SciPy could be imported."""
-MAX_DENSE = 4000
-
-
-def eigenvalues(network: Network) -> Array:
-    """Every eigenvalue of a round's mean A, ascending; complex unless A is symmetric."""
-    if len(network.names) > MAX_DENSE:
-        raise InputError(f"a whole spectrum is computed for at most {MAX_DENSE:,} agents.")
-    matrix = Matrix(network.mean.own, network.targets, network.sources, network.mean.link).dense()
-    return np.linalg.eigvalsh(matrix) if network.symmetric else np.sort(np.linalg.eigvals(matrix))
 
 
 def constants(
     codes: Array, edges: Array, mean: Weights, symmetric: bool, directed: bool
-) -> dict[str, float]:
-    """The constants of `interfaces.Network`. `edges` are the links taken both ways."""
+) -> GraphConstants:
+    """`edges` are the links taken both ways."""
     n = mean.own.size
     if n == 1:
         return {"gap": 1.0, "lambda_min": 1.0, "connectivity": 1.0}
     gap, lambda_min = _mixing(*ends(n, codes), mean, symmetric, directed)
-    found = {
-        "gap": gap,
-        "lambda_min": round(lambda_min, 10) + 0.0,
-        "connectivity": laplacian_ends(n, edges)[0],
-    }
+    found = gap, round(lambda_min, 10) + 0.0, laplacian_ends(n, edges)[0]
     # These set step sizes, which must not depend on the last bits of a linear algebra library.
-    return {name: float(f"{value:.6g}") for name, value in found.items()}
+    gap, lambda_min, connectivity = (float(f"{value:.6g}") for value in found)
+    return {"gap": gap, "lambda_min": lambda_min, "connectivity": connectivity}
 
 
 def laplacian_ends(n: int, edges: Array) -> tuple[float, float]:

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from mpiqdcsg.errors import InputError
+from mpiqdcsg.errors import InputError, counted
 from mpiqdcsg.interfaces import Array, Weights
 from mpiqdcsg.network import spectrum
-from mpiqdcsg.network.graph import Graph, counted, ends, flipped
-from mpiqdcsg.network.matrices import Table
+from mpiqdcsg.network.graph import Graph, ends, flipped
+from mpiqdcsg.network.matrices import SquareMatrix
 
 RULES = ("metropolis", "lazy", "best-constant")
 ROUNDING = 1e-5
@@ -37,7 +37,7 @@ def is_symmetric(n: int, codes: Array, link: Array) -> bool:
     return np.array_equal(back[mirror], codes) and np.array_equal(link[mirror], link)
 
 
-def given(table: Table, graph: Graph, directed: bool) -> tuple[Graph, Array]:
+def given(table: SquareMatrix, graph: Graph, directed: bool) -> tuple[Graph, Array]:
     """The graph of the links that the user's matrix uses, and their weights."""
     n, names, origin = graph.size, graph.names, table.origin
     agents = _agents(table, graph)
@@ -68,7 +68,7 @@ def given(table: Table, graph: Graph, directed: bool) -> tuple[Graph, Array]:
     return replace(graph, origin=origin, phases=[codes], notes=notes), link
 
 
-def _agents(table: Table, graph: Graph) -> Array:
+def _agents(table: SquareMatrix, graph: Graph) -> Array:
     """The agent of each row: by its label where those are the agents' names, else by its place."""
     if table.size != graph.size:
         raise InputError(
@@ -81,7 +81,7 @@ def _agents(table: Table, graph: Graph) -> Array:
 
 
 def _check_sums(
-    table: Table, graph: Graph, kind: str, agents: Array, values: Array, tolerance: float
+    table: SquareMatrix, graph: Graph, kind: str, agents: Array, values: Array, tolerance: float
 ) -> None:
     sums = np.bincount(agents, values, graph.size)
     worst = int(np.abs(sums - 1).argmax())

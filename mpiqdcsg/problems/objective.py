@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from mpiqdcsg import rng
+from mpiqdcsg.curvature import largest_curvatures
 from mpiqdcsg.errors import InputError, RunError
-from mpiqdcsg.interfaces import Array, Block, Problem
+from mpiqdcsg.interfaces import Array, Partition, Problem
 from mpiqdcsg.interfaces.arrays import MOST_DIMENSIONS
 from mpiqdcsg.jit import kernel
 
@@ -37,26 +38,28 @@ class Objectives(Problem):
     """`batch` is how many samples to average; 0 for the exact gradient; None for 1 if possible."""
 
     def __init__(
-        self, block: Block, names: Sequence[str], source: Any, batch: int | None, seed: int
+        self, partition: Partition, names: Sequence[str], source: Any, batch: int | None, seed: int
     ) -> None:
-        self.agents, self.names = block.agents.tolist(), names
+        self.agents, self.names = partition.agents.tolist(), names
         self.k = 0
         self.key = rng.key(seed, "samples")
-        self.local = block.attempt(lambda: [self._make(source, agent) for agent in self.agents])
+        self.local = partition.comm.run_or_raise_all(
+            lambda: [self._make(source, agent) for agent in self.agents]
+        )
         dims, mus, samplers, values = zip(
-            *block.collect(
+            *partition.allgather(
                 [(f.dim, f.mu, bool(f.sample_gradient), bool(f.value)) for f in self.local]
             ),
             strict=True,
         )
         self.dim, self.has_value = int(dims[0]), all(values)
-        self.mu = max(0.0, math.fsum(mu or 0.0 for mu in mus) / block.total)
+        self.mu = max(0.0, math.fsum(mu or 0.0 for mu in mus) / partition.total)
         self.batch = int(all(samplers)) if batch is None else batch
         self.sampled = self.batch > 0
         self.G = np.empty((len(self.agents), self.dim))
-        block.attempt(lambda: self._check_agreement(dims, samplers))
+        partition.comm.run_or_raise_all(lambda: self._check_agreement(dims, samplers))
         first = self.local[0].optimum if self.agents[0] == 0 else None
-        known = next((told for told in block.everyone(first) if told is not None), None)
+        known = next((told for told in partition.comm.allgather(first) if told is not None), None)
         self.known = None if known is None else np.full(self.dim, np.ravel(known), np.float64)
 
     def exact_gradient(self, X: Array) -> Array:
@@ -77,20 +80,14 @@ class Objectives(Problem):
                 raise _blame(f"the value of {self._who(i)}", cause) from cause
         return values
 
-    def smoothness(self) -> Array:
-        """Where it is not given: twice the largest curvature at `start`, by power iteration."""
+    def smoothness(self, x: Array) -> Array:
+        """Where it is not given: twice the largest curvature at x."""
         given = np.array([f.smoothness or math.nan for f in self.local])
         if not np.isnan(given).any():
             return given
-        X = np.broadcast_to(self.start, self.G.shape)
-        base = self.exact_gradient(X).copy()
-        Q = np.array(
-            [rng.generator(self.key, agent).normal(size=self.dim) for agent in self.agents]
-        )
-        for _ in range(20):
-            Q *= 1e-4 / np.maximum(np.linalg.norm(Q, axis=1, keepdims=True), 1e-300)
-            Q = self.exact_gradient(X + Q) - base
-        return np.where(np.isnan(given), 2e4 * np.linalg.norm(Q, axis=1), given)
+        X = np.broadcast_to(x, self.G.shape)
+        V = np.array([rng.generator(self.key, i).normal(size=self.dim) for i in self.agents])
+        return np.where(np.isnan(given), largest_curvatures(self.exact_gradient, X, V), given)
 
     def optimum(self) -> Array | None:
         return self.known

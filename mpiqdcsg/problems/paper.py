@@ -1,13 +1,13 @@
 """The paper's problem: fᵢ(x) = ½ E‖x − Xⁱ‖² with Xⁱ ~ N(1, I), so μ = Lᵢ = 1 and x* = 1."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.interfaces import SLICE, Array, Block, Problem, slices
+from mpiqdcsg.interfaces import Array, Partition, Problem
 from mpiqdcsg.jit import kernel
 
 
@@ -17,12 +17,11 @@ class Paper(Problem):
     mu = 1.0
     shared_minimiser = True
 
-    def __init__(self, block: Block, dim: int, batch: int, seed: int) -> None:
-        self.agents, self.dim, self.batch = block.agents, dim, batch
+    def __init__(self, partition: Partition, dim: int, batch: int, seed: int) -> None:
+        self.agents, self.dim, self.batch = partition.agents, dim, batch
         self.sampled = batch > 0
         self.key = rng.key(seed, "observations")
         self.G = np.zeros((len(self.agents), dim))
-        self.whole = len(slices(self.G)) == 1
         # The mean of B observations is distributed as one with 1/B of the variance.
         self.noise = 1 / math.sqrt(batch) if batch else 0.0
 
@@ -33,19 +32,24 @@ class Paper(Problem):
         _observe(X, self.noise, self.key, self.agents, k, 0, self.G)
         return self.G
 
-    def gradient_slices(self, X: Array, k: int) -> Iterable[Array]:
-        return (self.gradient(X, k),) if self.whole else self._lazily(X, k)
+    def gradient_chunks(self, X: Array, k: int, width: int) -> Iterable[Array]:
+        if width >= self.dim:
+            return (self.gradient(X, k),)
+        if width % 2:  # normal numbers are drawn in pairs
+            return super().gradient_chunks(X, k, width)
+        return (self._chunk(X, k, first, width) for first in range(0, self.dim, width))
 
-    def _lazily(self, X: Array, k: int) -> Iterator[Array]:
-        for n, part in enumerate(slices(X)):
-            G = self.G[:, : part.shape[1]]
-            _observe(part, self.noise, self.key, self.agents, k, n * SLICE, G)
-            yield G
+    def _chunk(self, X: Array, k: int, first: int, width: int) -> Array:
+        """Every chunk is written to the start of G, which so stays in the cache."""
+        width = min(width, self.dim - first)
+        G = self.G.reshape(-1)[: len(X) * width].reshape(-1, width)
+        _observe(X, self.noise, self.key, self.agents, k, first, G)
+        return G
 
     def value(self, X: Array) -> Array:
         return (np.square(X - 1).sum(axis=1) + self.dim) / 2
 
-    def smoothness(self) -> Array:
+    def smoothness(self, x: Array) -> Array:
         return np.ones(len(self.agents))
 
     def optimum(self) -> Array:
@@ -63,8 +67,8 @@ class StoredPaper(Paper):
 
     shared_minimiser = False
 
-    def __init__(self, block: Block, dim: int, batch: int, seed: int, samples: int) -> None:
-        super().__init__(block, dim, batch, seed)
+    def __init__(self, partition: Partition, dim: int, batch: int, seed: int, samples: int) -> None:
+        super().__init__(partition, dim, batch, seed)
         self.samples = samples
         self.picks = rng.key(seed, "picks")
         self.scratch = np.empty(dim)
@@ -72,7 +76,7 @@ class StoredPaper(Paper):
         _moments(self.key, self.agents, samples, self.scratch, self.means, squares)
         self.spread = squares - np.square(self.means).sum(axis=1)
         self.means += 1
-        self.centre = block.sum(self.means) / block.total
+        self.centre = partition.sum(self.means) / partition.total
 
     def exact_gradient(self, X: Array) -> Array:
         return np.subtract(X, self.means, out=self.G)
@@ -84,8 +88,7 @@ class StoredPaper(Paper):
         _pick(self.key, self.picks, self.agents, k, self.samples, self.batch, self.scratch, self.G)
         return self.G
 
-    def gradient_slices(self, X: Array, k: int) -> Iterable[Array]:
-        return slices(self.gradient(X, k))
+    gradient_chunks = Problem.gradient_chunks
 
     def value(self, X: Array) -> Array:
         return (np.square(X - self.means).sum(axis=1) + self.spread) / 2
@@ -97,13 +100,13 @@ class StoredPaper(Paper):
 @kernel
 def _observe(X: Array, noise: float, key: int, agents: Array, k: int, first: int, G: Array) -> None:
     for i in range(len(X)):
-        x, g = X[i], G[i]
+        x, g = X[i, first:], G[i]
         if noise:
             rng.fill_normal(rng.stream(key, agents[i], k), first, g)
-            for j in range(len(x)):
+            for j in range(len(g)):
                 g[j] = x[j] - (1 + noise * g[j])
         else:
-            for j in range(len(x)):
+            for j in range(len(g)):
                 g[j] = x[j] - 1
 
 

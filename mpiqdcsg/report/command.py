@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Mapping
 from typing import Any
 
-from mpiqdcsg.settings.catalogue import options, spelt
+from mpiqdcsg.options import spelt
+from mpiqdcsg.settings.catalogue import options
 from mpiqdcsg.settings.reading import OBJECT
 
 

@@ -6,14 +6,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mpiqdcsg.experiments.sweep.grid import varying
-from mpiqdcsg.experiments.sweep.table import UNFINISHED, scores
 from mpiqdcsg.report import curves
 from mpiqdcsg.report.command import command
 from mpiqdcsg.report.network import Drawing
 from mpiqdcsg.report.page import Page
 from mpiqdcsg.report.runs import Group, find, phrase
 from mpiqdcsg.report.style import BAND, LOOKS, styled
+from mpiqdcsg.stopping import StopReason
+from mpiqdcsg.store.sweep import scores, varying
 
 MOST_ROWS, MOST_DRAWN = 500, 100
 COLUMNS = {
@@ -24,15 +24,6 @@ COLUMNS = {
     "consensus_error": ("‖Y‖²", ".2g"),
     "optimality_error": ("‖x̄ − x*‖²", ".2g"),
     "objective": ("objective", ".6g"),
-}
-ENDINGS = {
-    "iterations": "finished",
-    "tolerance": "converged",
-    "callback": "stopped",
-    "not_converged": "not converged",
-    "time_limit": "paused",
-    "signal": "paused",
-    "pending": "unfinished",
 }
 
 
@@ -55,24 +46,25 @@ def report(folders: Sequence[Path], out: Path) -> Path:
         _network(page, ranked)
         _clipping(page, drawn)
     page.heading("To repeat")
-    page.paragraph("The first seed of each. Any number of ranks gives the same bits.")
+    page.paragraph("The first seed of each. It is bitwise reproducible on any number of ranks.")
     page.commands((group.label, command(group.runs[0].given)) for group in listed)
     return page.save()
 
 
 def _comparison(page: Page, groups: Sequence[Group], total: int) -> None:
-    summaries = [run.summary for group in groups for run in group.runs]
-    columns = COLUMNS | {name: (name.replace("_", " "), ".4g") for name in scores(summaries)}
+    runs = [run for group in groups for run in group.runs]
+    summaries = [run.summary for run in runs]
+    columns = COLUMNS | {name: (name.replace("_", " "), ".4g") for name in scores(runs)}
     if not any(summary.get("exact") for summary in summaries):
         columns["slope"] = ("slope", ".2f")
     rows, remarks = [], {}
     for group in groups:
-        ends = Counter(ENDINGS.get(run.status, run.status) for run in group.runs)
+        ends = Counter(run.ending for run in group.runs)
         ending = ", ".join(end if len(group.runs) == 1 else f"{n} {end}" for end, n in ends.items())
         medians = ((group.median(name), form) for name, (_, form) in columns.items())
         rows.append([group.label, ending, *("" if m is None else f"{m:{f}}" for m, f in medians)])
         for run in reversed(group.runs):
-            if run.message or run.status in UNFINISHED:
+            if run.message or run.unfinished:
                 remarks[group.label] = (
                     f"{group.label}: {run.message or 'it has not run to its end.'}"
                 )
@@ -112,7 +104,7 @@ def _outcomes(page: Page, everything: Sequence[Group]) -> None:
     groups = [group for group in everything if len(group.good) == len(group.runs)]
     swept = varying(group.given for group in groups)
     runs = [run for group in groups for run in group.runs]
-    if all(run.status == "tolerance" for run in runs):
+    if all(run.reason is StopReason.TOLERANCE for run in runs):
         measure, label = "bits_per_link", "bits per link to the tolerance"
     elif all(run.summary["lyapunov"] is not None for run in runs):
         measure, label = "lyapunov", f"final {curves.LYAPUNOV.label}"
@@ -136,7 +128,7 @@ def _outcomes(page: Page, everything: Sequence[Group]) -> None:
 def _network(page: Page, ranked: Sequence[Group]) -> None:
     for group in ranked:
         for run in group.good or group.runs:
-            if run.summary and run.status != "diverged":
+            if run.summary and run.reason is not StopReason.DIVERGED:
                 drawing = Drawing.read(run.path)
                 whose = f"{group.label}, seed {run.settings['seed']}, at its end"
                 page.heading("Network")

@@ -13,13 +13,13 @@ from mpiqdcsg.report.style import LOOKS, Band, legend_below, literal, panels, pl
 
 POINTS = 300
 AXES = {"iteration": "rounds", "bits": "bits per link", "seconds": "seconds"}
-Table = Mapping[str, Array]
+Metrics = Mapping[str, Array]
 
 
 @dataclass(frozen=True)
 class Measure:
     label: str
-    of: Callable[[Table], Array]
+    of: Callable[[Metrics], Array]
 
 
 CONSENSUS = Measure(r"consensus error $\Vert Y\Vert^2$", lambda table: table["consensus_error"])
@@ -113,7 +113,7 @@ def _scale(values: Array) -> str:
 
 
 def _band(curves: Sequence[tuple[Array, Array]], linear: bool) -> Band:
-    """Runs are read at unlike rounds. One that has stopped counts at its last value, until half
+    """Runs are read at different rounds. One that has stopped counts at its last value, until half
     of them have: to leave it out would make the slower ones look typical."""
     usable = []
     for x, y in curves:

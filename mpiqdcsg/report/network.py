@@ -22,9 +22,9 @@ from mpiqdcsg.store.folder import NETWORK, SOLUTION
 
 MOST_LINKS = 20_000
 MOST_NAMES = 60
-ROOM = (3.6, 3.2)
+EXTENT = (3.6, 3.2)
 """About how many inches the agents are spread over."""
-MOST_SPRINGS = 200
+MOST_REFINED = 200
 """Beyond this many agents, the layout is not refined: that takes time quadratic in them."""
 PIVOTS = 30
 CHUNK = 1 << 22
@@ -98,7 +98,7 @@ class Drawing:
 
     def _legible(self, at: Array, agents: Array) -> Iterator[tuple[int, str]]:
         """These agents' names, but for any that would cover one before it."""
-        inches = at / ((np.ptp(at, axis=0) / ROOM).max() or 1)
+        inches = at / ((np.ptp(at, axis=0) / EXTENT).max() or 1)
         taken: list[tuple[Array, Array]] = []
         for agent in agents:
             name = literal(str(self.names[agent]), 18)
@@ -115,7 +115,7 @@ class Drawing:
 
 
 def layout(count: int, links: Array) -> Array:
-    """Pivot MDS (Brandes and Pich, 2006), which takes linear time; then springs, if few agents."""
+    """Pivot MDS (Brandes and Pich, 2006), in linear time; then Kamada-Kawai, if few agents."""
     ones = np.ones(len(links))
     graph = sparse.csr_matrix((ones, tuple(links.T)), shape=(count, count))
     hops: list[Array] = []
@@ -131,7 +131,7 @@ def layout(count: int, links: Array) -> Array:
     # Agents with the same neighbours would lie on one another.
     jitter = np.ptp(at) / max(np.max(hops), 1) / 12
     at += np.random.default_rng(0).normal(scale=jitter, size=at.shape)
-    if not 2 < count <= MOST_SPRINGS:
+    if not 2 < count <= MOST_REFINED:
         return at
     placed = networkx.kamada_kawai_layout(networkx.Graph(graph), pos=dict(enumerate(at)))
     at = np.array([placed[agent] for agent in range(count)])

@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.experiments.sweep.grid import HANDLING, name_of, varying
-from mpiqdcsg.experiments.sweep.table import GOOD, PLAN, Standing, as_text, planned
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.settings.catalogue import marked
+from mpiqdcsg.stopping import StopReason
 from mpiqdcsg.store.files import read_json
 from mpiqdcsg.store.folder import METRICS, SETTINGS
 from mpiqdcsg.store.metrics import COLUMNS, read_metrics
+from mpiqdcsg.store.sweep import HANDLING, PLAN, RunStatus, as_text, name_of, planned, varying
 
 METHOD = ("algorithm", "codec", "bits")
 
@@ -26,7 +26,7 @@ METHOD = ("algorithm", "codec", "bits")
 class Group:
     """One choice of settings, with a run for each seed."""
 
-    runs: list[Standing]
+    runs: list[RunStatus]
     label: str = ""
 
     @property
@@ -34,14 +34,14 @@ class Group:
         return _without_seed(self.runs[0].given)
 
     @property
-    def good(self) -> list[Standing]:
-        return [run for run in self.runs if run.status in GOOD]
+    def good(self) -> list[RunStatus]:
+        return [run for run in self.runs if run.succeeded]
 
     @cached_property
     def metrics(self) -> list[dict[str, Array]]:
         """Of each run that has any. A run that was killed has, though it has no summary."""
         paths = (run.path / METRICS for run in self.runs)
-        tables = [_readings(path) for path in paths if path.exists() and path.stat().st_size]
+        tables = [_metrics(path) for path in paths if path.exists() and path.stat().st_size]
         return [table for table in tables if len(table["iteration"])]
 
     def median(self, name: str) -> float | None:
@@ -53,7 +53,7 @@ class Group:
 
     def merit(self) -> tuple[float, ...]:
         """Less is better: the fewest bits to a tolerance, and otherwise the least error."""
-        converged = all(run.status == "tolerance" for run in self.runs)
+        converged = all(run.reason is StopReason.TOLERANCE for run in self.runs)
         measures = ["bits_per_link"] if converged else ["lyapunov", "error"]
         known = (figure for figure in map(self.median, measures) if figure is not None)
         return -len(self.good) / len(self.runs), not converged, next(known, math.inf)
@@ -82,9 +82,9 @@ def phrase(name: str, value: Any) -> str:
     return text if name in ("algorithm", "codec", "graph", "data") else f"{name} {text}"
 
 
-def _runs_in(folder: Path, inner: bool = True) -> Iterator[Standing]:
+def _runs_in(folder: Path, inner: bool = True) -> Iterator[RunStatus]:
     if (folder / PLAN).exists():
-        yield from (Standing.of(path, point) for path, point in planned(folder).items())
+        yield from (RunStatus.of(path, point) for path, point in planned(folder).items())
     elif (folder / SETTINGS).exists():
         yield _single(folder)
     elif inner:
@@ -96,7 +96,7 @@ def _runs_in(folder: Path, inner: bool = True) -> Iterator[Standing]:
         yield from found
 
 
-def _single(folder: Path) -> Standing:
+def _single(folder: Path) -> RunStatus:
     saved = read_json(folder / SETTINGS)
     try:
         given = {name: value for name, value in saved["given"].items() if name not in HANDLING}
@@ -104,10 +104,10 @@ def _single(folder: Path) -> Standing:
         given |= {"agents": saved["resolved"]["agents"]}
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{folder / SETTINGS} is damaged: {error!r}") from None
-    return Standing.of(folder, given)
+    return RunStatus.of(folder, given)
 
 
-def _readings(path: Path) -> dict[str, Array]:
+def _metrics(path: Path) -> dict[str, Array]:
     table = read_metrics(path)
     if missing := [name for name in COLUMNS if name not in table]:
         raise InputError(f"{path} is damaged: it has no column {missing[0]}")

@@ -2,6 +2,4 @@
 
 from mpiqdcsg.settings.declaration import Settings
 from mpiqdcsg.settings.method import Method
-from mpiqdcsg.settings.reading import checked, read_toml, record, settle
-
-__all__ = ["Method", "Settings", "checked", "read_toml", "record", "settle"]
+from mpiqdcsg.settings.reading import checked, read_toml, record, validate

@@ -3,7 +3,7 @@
 from dataclasses import fields, replace
 
 from mpiqdcsg import algorithms, codecs
-from mpiqdcsg.interfaces import Option
+from mpiqdcsg.options import Option
 from mpiqdcsg.settings.declaration import Settings
 
 DECLARED = {field.name: field.metadata for field in fields(Settings) if field.metadata}
@@ -15,11 +15,6 @@ def marked(mark: str) -> set[str]:
 
 def in_group(group: str) -> list[str]:
     return [name for name, marks in DECLARED.items() if marks["group"] == group]
-
-
-def spelt(name: str) -> str:
-    """A setting's name as an option."""
-    return f"--{name.replace('_', '-')}"
 
 
 def owners(constant: str) -> list[str]:

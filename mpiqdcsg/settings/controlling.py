@@ -6,12 +6,12 @@ from typing import Any
 from mpiqdcsg import codecs, controls
 from mpiqdcsg.controls import Control
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces.plugins import imported
+from mpiqdcsg.plugins import imported
 from mpiqdcsg.settings.declaration import Settings
 from mpiqdcsg.settings.method import Method
 
 
-def chosen_controls(settings: Settings, method: Method, save: Callable[..., None]) -> list[Control]:
+def chosen_controls(settings: Settings, method: Method, save: Callable[..., str]) -> list[Control]:
     """Innermost first: each wraps the rounds of those before it, and hands them its gradients."""
     chosen: list[Control] = []
     if settings.budget:

@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from mpiqdcsg.interfaces import Option
 from mpiqdcsg.interfaces.arrays import MOST_DIMENSIONS
-from mpiqdcsg.interfaces.option import (
+from mpiqdcsg.options import (
+    Option,
     Reader,
     anything,
     below_one,
@@ -75,7 +75,7 @@ class Settings:
         "metropolis, lazy, best-constant, or a file with the matrix", "metropolis", path=True)
     directed: bool = option(NETWORK, None, flag, "links go one way", False)
     largest_component: bool = option(NETWORK, None, flag,
-        "take the largest piece of a network that is in pieces", False)
+        "take the largest connected component of a network that is not connected", False)
     radius: float | None = option(NETWORK, "R", positive,
         "the file holds node positions: link those at most R apart")
     graph_format: str | None = option(NETWORK, "FORMAT", text,

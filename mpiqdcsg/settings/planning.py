@@ -3,8 +3,7 @@
 import re
 from typing import Any
 
-from mpiqdcsg.interfaces import Option
-from mpiqdcsg.interfaces.option import not_negative, positive, whole
+from mpiqdcsg.options import Option, not_negative, positive, whole
 
 _NUMBER = r"(\d+\.?\d*(?:[eE][-+]?\d+)?|\.\d+)\s*"
 _RATE = re.compile(_NUMBER + r"(?i:([kmgt]?)(i?))(b|B|(?i:bits?|bytes?)|)(?i:/s(?:ec)?|ps|)")

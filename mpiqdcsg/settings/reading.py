@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from mpiqdcsg.errors import InputError, unknown
-from mpiqdcsg.interfaces import Option
-from mpiqdcsg.settings.catalogue import DECLARED, marked, options, spelt
+from mpiqdcsg.options import Option, read, spelt
+from mpiqdcsg.settings.catalogue import DECLARED, marked, options
 from mpiqdcsg.settings.declaration import DATA, PAPER, Settings
 from mpiqdcsg.settings.method import own_constants
 
@@ -47,14 +47,7 @@ def checked(given: Mapping[str, Any], more: Mapping[str, Option] | None = None) 
     }
 
 
-def read(name: str, option: Option, value: Any) -> Any:
-    try:
-        return option.read(value)
-    except ValueError as error:
-        raise InputError(f"{spelt(name)} {error}, not {value!r}") from None
-
-
-def settle(given: Mapping[str, Any]) -> Settings:
+def validate(given: Mapping[str, Any]) -> Settings:
     """Settings from checked values, if they make sense together."""
     declared = {name: value for name, value in given.items() if name in DECLARED}
     if "budget" in declared:

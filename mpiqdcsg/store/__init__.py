@@ -1,1 +1,1 @@
-"""Results, captures and checkpoints. Rank 0 writes them, one rank's block at a time."""
+"""Results, captures and checkpoints. Rank 0 writes them, one rank's rows at a time."""

@@ -9,35 +9,14 @@ import numpy as np
 
 from mpiqdcsg.errors import InputError, writing
 from mpiqdcsg.gossip import Channel, Channels
-from mpiqdcsg.store.files import START_AGAIN, settle
+from mpiqdcsg.store.files import START_AGAIN, sync
 
 BUFFER_BYTES = 1 << 23
 
 
-class Tap:
-    """Names the file of each frame that this rank sends."""
-
-    def __init__(self, channels: Channels) -> None:
-        network, outward = channels.network, channels.streams.outward
-        self.per_link = network.period != 1
-        if self.per_link:
-            self.senders = network.sources[outward].tolist()
-            ends = zip(self.senders, network.targets[outward].tolist(), strict=True)
-            self.names = [f"agent-{source}-to-{target}.bin" for source, target in ends]
-        else:
-            self.senders = channels.block.agents.tolist()
-            self.names = [f"agent-{agent}.bin" for agent in self.senders]
-
-    def frames(self, channel: Channel) -> Iterator[tuple[int, memoryview]]:
-        """Each frame just sent, after its file's place in `names`."""
-        route = channel.route
-        files, rows = route.own, np.arange(len(route.own))
-        if self.per_link:
-            files = route.live_out.nonzero()[0]
-            rows = route.own.searchsorted(channel.streams.outward_slots[files])
-        everything, starts = route.frames.bytes.data, route.frames.starts[rows].tolist()
-        for file, start in zip(files.tolist(), starts, strict=True):
-            yield file, everything[start : start + route.length]
+def file_names(channels: Channels) -> list[str]:
+    """The file for each place that `Channel.sent_frames` names."""
+    return [f"agent-{'-to-'.join(map(str, ends))}.bin" for ends in channels.streams.ends()]
 
 
 class Capture:
@@ -47,15 +26,14 @@ class Capture:
     """
 
     def __init__(self, channels: Channels, folder: Path) -> None:
-        self.block, self.folder, self.tap = channels.block, folder, Tap(channels)
-        self.buffers = [bytearray() for _ in self.tap.names]
+        self.partition, self.folder, self.names = channels.partition, folder, file_names(channels)
+        self.buffers = [bytearray() for _ in self.names]
         self.buffered = 0
         self.spool = tempfile.TemporaryFile()  # noqa: SIM115
         self.spooled: list[np.ndarray] = []
         self.lengths: dict[str, int] = {}
         """On rank 0, the length of each file."""
-        for channel in channels.opened.values():
-            channel.observer = self.record
+        channels.observe(self.record)
 
     def check(self, lengths: dict[str, int]) -> None:
         """On rank 0. Only `audit` reads the frames, for there may be terabytes."""
@@ -75,10 +53,10 @@ class Capture:
                     with (self.folder / name).open("ab") as file:
                         file.truncate(self.lengths[name])
 
-        self.block.gather([self.tap.names], cut)
+        self.partition.gather([self.names], cut)
 
     def record(self, channel: Channel) -> None:
-        for file, frame in self.tap.frames(channel):
+        for file, frame in channel.sent_frames():
             self.buffers[file] += frame
             self.buffered += len(frame)
         if self.buffered > BUFFER_BYTES:
@@ -90,7 +68,7 @@ class Capture:
 
     def drain(self) -> None:
         """Collective. Put all that was sent so far on rank 0's disk."""
-        self.block.gather(self._chunks(), self._append)
+        self.partition.gather(self._chunks(), self._append)
         self.spool.seek(0)
         self.spool.truncate()
         self.spooled.clear()
@@ -103,8 +81,8 @@ class Capture:
     def _chunks(self) -> Iterator[tuple[list[str], list[bytes], bool]]:
         self.spool.seek(0)
         for lengths in self.spooled:
-            yield self.tap.names, [self.spool.read(length) for length in lengths], False
-        yield self.tap.names, [bytes(buffer) for buffer in self.buffers], True
+            yield self.names, [self.spool.read(length) for length in lengths], False
+        yield self.names, [bytes(buffer) for buffer in self.buffers], True
 
     def _append(self, chunks: Iterator[tuple[list[str], list[bytes], bool]]) -> None:
         for names, contents, last in chunks:
@@ -112,7 +90,7 @@ class Capture:
                 with writing(self.folder / name), (self.folder / name).open("ab") as file:
                     self.lengths[name] += file.write(content)
                     if last:
-                        settle(file)
+                        sync(file)
 
     def _empty_buffers(self) -> None:
         self.buffers = [bytearray() for _ in self.buffers]

@@ -1,7 +1,7 @@
 """A checkpoint: a zip of arrays whose rows are labelled by agent or link, and a JSON manifest.
 
 Each rank's rows of each array are one `.npy` member, with their labels in another. The zip's CRC-32
-guards every member. It knows nothing of the algorithm, and can be dealt out to any layout.
+guards every member. It knows nothing of the algorithm, and can be restored on any layout.
 """
 
 import functools
@@ -11,19 +11,34 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 
 from mpiqdcsg.errors import Error, InputError
-from mpiqdcsg.interfaces import Array, Rows
+from mpiqdcsg.interfaces import Array, KeyedRows
 from mpiqdcsg.store.files import FORMAT, START_AGAIN, check_format, replacing
-from mpiqdcsg.transport import Block
+from mpiqdcsg.transport import Partition
 
 MANIFEST = "manifest.json"
 
 
-def save(block: Block, path: Path, state: Mapping[str, Rows], facts: Mapping[str, Any]) -> None:
+class Facts(TypedDict):
+    """What a checkpoint holds beside its arrays."""
+
+    run: str
+    iterations: int
+    seconds: float
+    monitor: dict[str, Any]
+    published: int
+    """The round of the last row of metrics."""
+    bytes: dict[str, int]
+    metrics: tuple[int, int]
+    """The length and CRC-32 of metrics.csv."""
+    capture: dict[str, int]
+
+
+def save(partition: Partition, path: Path, state: Mapping[str, KeyedRows], facts: Facts) -> None:
     """Collective. `facts` are rank 0's."""
 
     def write(parts: Iterator[tuple[str, Array, Array]]) -> None:
@@ -32,35 +47,46 @@ def save(block: Block, path: Path, state: Mapping[str, Rows], facts: Mapping[str
                 for member, array in ((f"{stem}.keys.npy", keys), (f"{stem}.npy", values)):
                     with archive.open(member, "w", force_zip64=True) as entry:
                         np.lib.format.write_array(entry, array, allow_pickle=False)
-            manifest = {"format": FORMAT, "parts": block.size, "arrays": list(state), **facts}
+            manifest = {
+                "format": FORMAT,
+                "parts": partition.comm.size,
+                "arrays": list(state),
+                **facts,
+            }
             archive.writestr(MANIFEST, json.dumps(manifest))
 
     owned = (
-        (f"{name}/{block.rank}", keys[:count], values[:count])
+        (f"{name}/{partition.comm.rank}", keys[:count], values[:count])
         for name, (keys, values, count) in state.items()
     )
-    block.gather(owned, write)
+    partition.gather(owned, write)
 
 
-def restore(block: Block, path: Path, run: str, state: Mapping[str, Rows]) -> dict[str, Any]:
+def restore(
+    partition: Partition, path: Path, run: str, state: Mapping[str, KeyedRows]
+) -> Facts | None:
     """Collective. Fill every row of `state`, the copies of neighbours' rows too.
 
-    Returns the facts saved with it, or none if there is no checkpoint.
+    Returns the facts saved with it, or None if there is no checkpoint.
     """
     with ExitStack() as stack:
-        saved = block.attempt(
-            lambda: Saved(stack, path, run) if block.rank == 0 and path.exists() else None
+        saved = partition.comm.run_or_raise_all(
+            lambda: Saved(stack, path, run) if partition.comm.rank == 0 and path.exists() else None
         )
-        manifest: dict[str, Any] = block.share(lambda: saved.manifest if saved else {})
+        manifest: dict[str, Any] = partition.comm.run_on_root(
+            lambda: saved.manifest if saved else {}
+        )
         for name, rows in state.items() if manifest else ():
-            rows.values[...] = _deal(block, saved, name, rows)
-        return manifest
+            rows.values[...] = _scatter(partition, saved, name, rows)
+        return cast(Facts, manifest) or None
 
 
-def _deal(block: Block, saved: Any, name: str, rows: Rows) -> Array:
+def _scatter(partition: Partition, saved: Any, name: str, rows: KeyedRows) -> Array:
     wanted: list[Array] = []
-    block.gather([rows.keys], wanted.extend)
-    return block.deal(lambda agents: saved.rows(name, wanted[block.ranks[agents[0]]], rows.values))
+    partition.gather([rows.keys], wanted.extend)
+    return partition.scatter(
+        lambda agents: saved.rows(name, wanted[partition.ranks[agents[0]]], rows.values)
+    )
 
 
 class Saved:

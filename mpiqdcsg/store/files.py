@@ -3,7 +3,7 @@
 import json
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
@@ -23,18 +23,18 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
         try:
             with partial.open("w+b") as file:
                 yield file
-                settle(file)
+                sync(file)
             partial.replace(path)
         finally:
             partial.unlink(missing_ok=True)
 
 
-def settle(file: IO[bytes]) -> None:
+def sync(file: IO[bytes]) -> None:
     file.flush()
     os.fsync(file.fileno())
 
 
-def write_json(path: Path, content: dict[str, Any]) -> None:
+def write_json(path: Path, content: Mapping[str, object]) -> None:
     with replacing(path) as file:
         file.write(json.dumps(content, indent=2, allow_nan=False).encode() + b"\n")
 

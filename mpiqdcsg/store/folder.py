@@ -16,7 +16,7 @@ import numpy as np
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array, Network
-from mpiqdcsg.store.files import read_json, replacing
+from mpiqdcsg.store.files import replacing
 
 SETTINGS, SUMMARY, SOLUTION = "settings.json", "summary.json", "solution.npy"
 METRICS, NETWORK, CHECKPOINT, WIRE = "metrics.csv", "network.npz", "checkpoint.npz", "wire"
@@ -52,9 +52,6 @@ class Claim:
                 f"{self.path} already holds a run ({held[0]}). Give another --out"
                 f"{', or --resume to continue it' if SETTINGS in held else ''}."
             )
-
-    def saved(self, name: str) -> dict[str, Any] | None:
-        return read_json(self.path / name) if (self.path / name).exists() else None
 
     def release(self) -> None:
         """A job that never began leaves nothing behind."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpiqdcsg.errors import InputError, writing
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.store.files import START_AGAIN, settle
+from mpiqdcsg.store.files import START_AGAIN, sync
 
 COLUMNS = (
     "iteration",
@@ -39,7 +39,7 @@ class MetricsFile:
     def mark(self) -> tuple[int, int]:
         """Put every row on the disk, and return the file's length and CRC-32."""
         with writing(self.path):
-            settle(self.file)
+            sync(self.file)
         return self.length, self.crc
 
     def _write(self, cells: tuple[str, ...]) -> None:

@@ -1,7 +1,7 @@
 """Train PyTorch models over slow links. It needs the extra `torch`."""
 
 try:
-    import torch  # noqa: F401
+    import torch
 except ModuleNotFoundError as error:
     error.add_note("mpiqdcsg.torch needs PyTorch: pip install 'mpiqdcsg[torch]'")
     raise

@@ -8,14 +8,15 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from mpiqdcsg.api.gossiping import check_keywords
 from mpiqdcsg.codecs.bucket import Bucket
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces.option import Option, flag, whole
-from mpiqdcsg.settings.reading import read
+from mpiqdcsg.network.request import check_names
+from mpiqdcsg.options import Option, flag, read, whole
 from mpiqdcsg.torch import replicas
-from mpiqdcsg.torch.replicas import Model
+from mpiqdcsg.torch.replicas import AnyModule
 from mpiqdcsg.torch.trainer import Trainer
-from mpiqdcsg.transport import Team
+from mpiqdcsg.transport import Comm
 
 
 class GossipOptimizer(Optimizer):
@@ -55,14 +56,16 @@ class GossipOptimizer(Optimizer):
         self._trainer: Trainer | None = None
         local_steps = read("local_steps", Option("", whole(1)), local_steps)
         overlap = read("overlap", Option("", flag), overlap)
-        if (team := Team(comm)).size > 1:
-            usual = Bucket.name if settings.get("bits") in (None, *Bucket.bits) else "qsgd"
-            settings["codec"] = settings.get("codec") or usual
-            self._trainer = Trainer(team, settings, local_steps, overlap)
-            self.agent, self.agents = int(self._trainer.block.agents[0]), team.size
-            rest = replicas.tensors_of(model) if model is not None else {}
-            replicas.equalise(team, rest)
-            replicas.equalise(team, self._parameters())
+        usual = Bucket.name if settings.get("bits") in (None, *Bucket.bits) else "qsgd"
+        settings["codec"] = settings.get("codec") or usual
+        if (ranks := Comm(comm)).size == 1:  # a mistake must not wait for the cluster to show
+            check_names(check_keywords(settings)[0].get("graph", "random"))
+            ranks.close()
+            return
+        self._trainer = Trainer(ranks, settings, local_steps, overlap)
+        self.agent, self.agents = int(self._trainer.partition.agents[0]), ranks.size
+        replicas.equalise(ranks, replicas.tensors_of(model) if model is not None else {})
+        replicas.equalise(ranks, self._parameters())
 
     def __getattr__(self, name: str) -> Any:
         """`param_groups`, `state`, `defaults`, the hooks and all else are the wrapped one's."""
@@ -77,21 +80,21 @@ class GossipOptimizer(Optimizer):
 
     def step(self, *arguments: Any, **keywords: Any) -> Any:
         if self._trainer:
-            self._trainer.enlist(self._parameters())
+            self._trainer.register(self._parameters())
         loss = self.optimizer.step(*arguments, **keywords) if self._unscale() else None
         if self._trainer:
             self._trainer.step()
         return loss
 
-    def averaged_model(self, model: Model) -> Model:
+    def averaged_model(self, model: AnyModule) -> AnyModule:
         """A copy of `model` with the mean of all ranks' parameters and buffers.
 
         It is a measurement: it sends floats, is not counted, and does not change the training.
         """
         if not self._trainer:
             return copy.deepcopy(model)
-        self._trainer.pace.meet("called averaged_model")
-        return replicas.averaged(self._trainer.block, model)
+        self._trainer.lockstep.meet("called averaged_model")
+        return replicas.averaged(self._trainer.partition, model)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         self.optimizer.zero_grad(set_to_none)
@@ -100,9 +103,9 @@ class GossipOptimizer(Optimizer):
         before = self._parameters()
         self.optimizer.add_param_group(param_group)
         if self._trainer:
-            self._trainer.pace.meet("called add_param_group")
+            self._trainer.lockstep.meet("called add_param_group")
             added = {name: p for name, p in self._parameters().items() if name not in before}
-            replicas.equalise(self._trainer.block, added)
+            replicas.equalise(self._trainer.partition.comm, added)
 
     def state_dict(self) -> dict[str, Any]:
         """The wrapped optimizer's, and under "gossip" this rank's own state and weights."""

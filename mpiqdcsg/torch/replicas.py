@@ -11,9 +11,9 @@ from torch import Tensor, nn
 
 from mpiqdcsg.errors import InputError, RunError
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.transport import Block, Team
+from mpiqdcsg.transport import Comm, Partition
 
-Model = TypeVar("Model", bound=nn.Module)
+AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 CHUNK = 2**18
 """How many values are averaged at a time, since the exact sum works in 64 bits."""
@@ -36,59 +36,59 @@ def not_finite(name: str, rank: int) -> RunError:
     )
 
 
-def check_alike(team: Team, tensors: Mapping[str, Tensor]) -> None:
+def check_same_model(comm: Comm, tensors: Mapping[str, Tensor]) -> None:
     """Refuse models that differ in structure, or whose weights are not finite."""
     mine = [
         f"{name} of shape {tuple(tensor.shape)}, {tensor.dtype}"
         + (", frozen" if isinstance(tensor, nn.Parameter) and not tensor.requires_grad else "")
         for name, tensor in tensors.items()
     ]
-    first = team.share(lambda: mine)
+    first = comm.run_on_root(lambda: mine)
 
     def compare() -> None:
         for theirs, own in zip_longest(first, mine, fillvalue="nothing"):
             if own != theirs:
                 raise InputError(
-                    f"the ranks' models differ: rank 0 has {theirs}, where rank {team.rank} has "
+                    f"the ranks' models differ: rank 0 has {theirs}, where rank {comm.rank} has "
                     f"{own}. Build the same model and parameter groups on every rank."
                 )
         for name, tensor in tensors.items():
             if tensor.requires_grad and not _finite(real(tensor)):
-                raise not_finite(name, team.rank)
+                raise not_finite(name, comm.rank)
 
-    team.attempt(compare)
+    comm.run_or_raise_all(compare)
 
 
-def firsts(team: Team, tensors: Mapping[str, Tensor]) -> Iterator[Tensor]:
+def firsts(comm: Comm, tensors: Mapping[str, Tensor]) -> Iterator[Tensor]:
     """Rank 0's value of each tensor. Only those that differ between ranks travel."""
-    check_alike(team, tensors)
-    digests = team.everyone([hashlib.sha256(_bytes(t).data).digest() for t in tensors.values()])
+    check_same_model(comm, tensors)
+    digests = comm.allgather([hashlib.sha256(_bytes(t).data).digest() for t in tensors.values()])
     for tensor, column in zip(tensors.values(), zip(*digests, strict=True), strict=True):
         if len(set(column)) == 1:
             yield tensor.detach()
         else:
-            shared = team.share(lambda: _bytes(tensor))  # noqa: B023
+            shared = comm.run_on_root(lambda: _bytes(tensor))  # noqa: B023
             yield torch.tensor(shared).view(tensor.dtype).view(tensor.shape)
 
 
-def equalise(team: Team, tensors: Mapping[str, Tensor]) -> None:
-    for tensor, value in zip(tensors.values(), firsts(team, tensors), strict=True):
+def equalise(comm: Comm, tensors: Mapping[str, Tensor]) -> None:
+    for tensor, value in zip(tensors.values(), firsts(comm, tensors), strict=True):
         tensor.detach().copy_(value)
 
 
-def averaged(block: Block, model: Model) -> Model:
+def averaged(partition: Partition, model: AnyModule) -> AnyModule:
     """A copy of the model with the mean of each tensor, and rank 0's value of whole numbers."""
     mean = copy.deepcopy(model)
     tensors = tensors_of(mean)
-    check_alike(block, tensors)
+    check_same_model(partition.comm, tensors)
     counters = {name: t for name, t in tensors.items() if not real(t).is_floating_point()}
-    equalise(block, counters)
+    equalise(partition.comm, counters)
     for tensor in (real(t) for name, t in tensors.items() if name not in counters):
         host = tensor.cpu().contiguous()
         for part in host.view(-1).split(CHUNK) if host.numel() else ():
-            total = torch.from_numpy(block.sum(part.double().numpy()[None]))
+            total = torch.from_numpy(partition.sum(part.double().numpy()[None]))
             # A buffer may be a mask of infinities, which have no sum.
-            part.copy_(torch.where(total.isnan(), part, total / block.total))
+            part.copy_(torch.where(total.isnan(), part, total / partition.total))
         tensor.copy_(host)
     return mean
 

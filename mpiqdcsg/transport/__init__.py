@@ -1,7 +1,5 @@
-"""The only room that imports mpi4py. Importing it starts MPI."""
+"""The only package that imports mpi4py. Importing it starts MPI."""
 
-from mpiqdcsg.transport.block import Block
-from mpiqdcsg.transport.exchange import Exchange, Links, Parcels
-from mpiqdcsg.transport.team import Team
-
-__all__ = ["Block", "Exchange", "Links", "Parcels", "Team"]
+from mpiqdcsg.transport.comm import Comm
+from mpiqdcsg.transport.neighbors import NeighborComm
+from mpiqdcsg.transport.partition import Partition

@@ -17,13 +17,14 @@ if _LOOK_FIRST and mpi4py.rc.initialize:
     mpi4py.rc(initialize=False, finalize=True)
 try:
     from mpi4py import MPI
+    from mpi4py.util import pkl5
 except (ImportError, RuntimeError) as error:
     raise InputError(
         "no MPI library could be loaded. Load your cluster's MPI module, or `pip install mpich`. "
         f"mpi4py said: {str(error).splitlines()[0]}"
     ) from None
 
-__all__ = ["MPI", "check_launcher", "library"]
+__all__ = ["MPI", "check_launcher", "library", "pkl5"]
 
 # How each launcher tells a process the job's size, and its rank. The innermost comes first.
 LAUNCHERS = {

@@ -15,9 +15,9 @@ from contextlib import contextmanager
 from types import CodeType, FrameType
 
 from mpiqdcsg.errors import RunError, describe
-from mpiqdcsg.jit import busy_seconds
+from mpiqdcsg.jit import compile_seconds
+from mpiqdcsg.transport.comm import GRACE_SECONDS, Comm, Tag
 from mpiqdcsg.transport.mpi import MPI
-from mpiqdcsg.transport.team import GRACE_SECONDS, Tag, Team
 
 LOOKS = 20
 """Looks are counted, not seconds, so a job that is suspended loses one look at most."""
@@ -26,8 +26,8 @@ MOST_PREPARING_SECONDS = 1800.0
 
 
 @contextmanager
-def watching(team: Team, seconds: float) -> Iterator[None]:
-    watchdog = Watchdog(team, seconds)
+def watching(comm: Comm, seconds: float) -> Iterator[None]:
+    watchdog = Watchdog(comm, seconds)
     thread = threading.Thread(target=watchdog.watch, name="mpiqdcsg watchdog", daemon=True)
     thread.start()
     try:
@@ -38,13 +38,13 @@ def watching(team: Team, seconds: float) -> Iterator[None]:
 
 
 class Watchdog:
-    def __init__(self, team: Team, seconds: float) -> None:
-        self.team, self.seconds = team, seconds
+    def __init__(self, comm: Comm, seconds: float) -> None:
+        self.comm, self.seconds = comm, seconds
         self.interval = min(max(seconds / LOOKS, 0.05), threading.TIMEOUT_MAX)
         self.watched, self.done = threading.get_ident(), threading.Event()
-        self.may_talk = team.size > 1 and MPI.Query_thread() == MPI.THREAD_MULTIPLE
+        self.may_talk = comm.size > 1 and MPI.Query_thread() == MPI.THREAD_MULTIPLE
         self.askers: set[int] = set()
-        self.preparing, self.busy = 0.0, busy_seconds()
+        self.preparing, self.compiled = 0.0, compile_seconds()
         self.code: CodeType | None = None
         self.held: FrameType | None = None
 
@@ -54,14 +54,14 @@ class Watchdog:
             moved = self._moved()
             still = 0 if self._confer(moved) or moved else still + 1
             if still == LOOKS // 2 and self.may_talk:
-                self.team.nudge(set(range(self.team.size)) - {self.team.rank}, Tag.ASKING)
+                self.comm.notify(set(range(self.comm.size)) - {self.comm.rank}, Tag.ASKING)
             if still >= LOOKS:
                 self._give_up(still)
 
     def _moved(self) -> bool:
-        before, self.busy = self.busy, busy_seconds()
+        before, self.compiled = self.compiled, compile_seconds()
         importing = any(_module(frame) == "importlib._bootstrap" for frame in self._stack())
-        if (importing or self.busy > before) and self.preparing < MOST_PREPARING_SECONDS:
+        if (importing or self.compiled > before) and self.preparing < MOST_PREPARING_SECONDS:
             self.preparing += self.interval
             return True
         call = self._call()
@@ -74,27 +74,27 @@ class Watchdog:
         """Answer those who asked. Returns whether another rank has answered this one."""
         if not self.may_talk:
             return False
-        self.askers |= self.team.nudges(Tag.ASKING)
+        self.askers |= self.comm.notifications(Tag.ASKING)
         if moved:
-            self.team.nudge(self.askers, Tag.MOVING)
+            self.comm.notify(self.askers, Tag.MOVING)
             self.askers.clear()
-        return bool(self.team.nudges(Tag.MOVING))
+        return bool(self.comm.notifications(Tag.MOVING))
 
     def _give_up(self, still: int) -> None:
         call = self._call()
-        waiting = self.team.size > 1 and _module(call).startswith(("mpiqdcsg.", "mpi4py."))
+        waiting = self.comm.size > 1 and _module(call).startswith(("mpiqdcsg.", "mpi4py."))
         # The rank that the others wait for speaks first, if it can. In a busy loop it is slow to.
         if waiting and (still - LOOKS - 2) * self.interval < 4 * GRACE_SECONDS:
             return
         error = RunError(
-            f"rank {self.team.rank} on {socket.gethostname()} has made no progress for "
+            f"rank {self.comm.rank} on {socket.gethostname()} has made no progress for "
             f"{self.seconds:g} s, in {call.f_code.co_name} ({call.f_code.co_filename}, line "
             f"{call.f_lineno}). "
             + ("It may be waiting for a rank that is stopped or cut off. " if waiting else "")
             + "If one step can take that long, give a longer --stall-timeout."
         )
         if self.may_talk:
-            self.team.abort(error)
+            self.comm.abort(error)
         print(describe(error), file=sys.stderr, flush=True)
         os._exit(error.status)
 

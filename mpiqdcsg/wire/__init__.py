@@ -6,38 +6,39 @@ from numpy.typing import ArrayLike
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array, Field
-from mpiqdcsg.wire.frames import Frames, codewords
+from mpiqdcsg.wire.frames import Frames
 
-__all__ = ["Frames", "codewords", "pack", "unpack"]
+__all__ = ["Frames", "pack", "unpack"]
 
 
 def pack(codes: ArrayLike, bits: int) -> bitarray:
     """The frame of these codewords."""
     given = np.ravel(codes)
-    length = _length(given.size, bits)
+    frames = Frames([(_field(given.size, bits),)], 1, 0)
     if given.dtype.kind not in "iub" or given.min() < 0 or int(given.max()) >> bits:
         raise InputError(f"{bits}-bit codewords are whole numbers from 0 to {2**bits - 1}")
-    field, frames = codewords(1, given.size), Frames(length, 1, 0)
+    [([field], move)] = frames.packers
     field[0] = given
-    frames.packer(field, int(bits), 0)()
+    move()
     frames.seal()
-    return frames.bits[: 8 * length]
+    return frames.bits[: 8 * frames.length]
 
 
 def unpack(frame: bytes | bitarray, count: int, bits: int) -> Array:
     """The `count` codewords of a frame, as uint32."""
     if isinstance(frame, bitarray):
         frame = bitarray(frame, endian="big").tobytes()
-    length, given = _length(count, bits), np.frombuffer(frame, np.uint8)
+    length, given = _field(count, bits).length, np.frombuffer(frame, np.uint8)
     if given.size != length:
         raise InputError(f"{count} codewords of {bits} bits take {length} bytes, not {given.size}")
-    field, frames = codewords(1, count), Frames(length, 0, 1)
+    frames = Frames([(Field(count, bits),)], 0, 1)
     frames.incoming[:] = given
-    frames.unpacker(field, int(bits), 0)()
+    [([field], move)] = frames.unpackers
+    move()
     return field[0]
 
 
-def _length(count: int, bits: int) -> int:
+def _field(count: int, bits: int) -> Field:
     if count < 1 or bits not in range(1, 33):
         raise InputError("a frame holds at least one codeword, of 1 to 32 bits")
-    return Field(count, bits).length
+    return Field(count, int(bits))

@@ -1,53 +1,83 @@
 """The frames of one exchange, in one bitarray: those that a rank sends, then those it receives."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 from bitarray import bitarray
 
-from mpiqdcsg.interfaces import Array
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Array, Field
 from mpiqdcsg.jit import bound, kernel
-from mpiqdcsg.wire.lanes import SLACK, pack_groups, unpack_groups
+from mpiqdcsg.wire.simd import SLACK, pack_groups, unpack_groups
 
 SHORT_BITS = 512
 """Up to this much, bitarray's own calls pack a rank's frames. Beyond it they are too slow."""
 
 
-def codewords(rows: int, count: int) -> Array:
-    """Room for a field's codewords, with the slack that packing and unpacking run into."""
-    return np.zeros(rows * count + SLACK // 4, np.uint32)[: rows * count].reshape(rows, count)
+Transfer = tuple[list[Array], Callable[[], None]]
+"""For one piece: each field's codewords, and the call that moves them to or from the frames."""
 
 
 class Frames:
-    def __init__(self, length: int, sent: int, received: int) -> None:
+    """All are laid out alike: `pieces` gives the fields of each piece in turn."""
+
+    def __init__(self, pieces: Sequence[tuple[Field, ...]], sent: int, received: int) -> None:
+        self.fields = [field for fields in pieces for field in fields]
+        if not all(field.codewords > 0 and 1 <= field.bits <= 32 for field in self.fields):
+            raise InputError("a field of a frame holds at least one codeword, of 1 to 32 bits")
+        self.length = length = sum(field.length for field in self.fields)
         self.short = 8 * length * sent <= SHORT_BITS
         pitch = length if self.short else length + SLACK
         self.bits = bitarray(8 * (sent * pitch + received * length + SLACK), endian="big")
         self.bytes = np.frombuffer(memoryview(self.bits), np.uint8)
         self.outgoing = self.bytes[: sent * pitch].reshape(sent, pitch)[:, :length]
         self.incoming = self.bytes[sent * pitch : -SLACK]
-        self.starts = np.arange(sent + received) * length
-        self.starts[:sent] += np.arange(sent) * (pitch - length)
-        self.starts[sent:] += sent * (pitch - length)
+        self.starts = np.r_[np.arange(sent) * pitch, sent * pitch + np.arange(received) * length]
         self._spread = bytearray(8 * length * sent if self.short else 0)
         self._packed = bitarray(endian="big")
         self._place = slice(len(self._spread))
 
-    def packer(self, codes: Array, bits: int, offset: int) -> Callable[[], None]:
-        """A call that packs a field at byte `offset` of each frame sent. Pack fields in order."""
-        if self.short:
-            return bound(_spread, codes, bits, self._spread, self.starts, offset)
-        return bound(_pack, codes, bits, self.bytes, self.starts, offset)
+        # Pieces take turns, so those that are alike share their codewords' memory.
+        rows = sent + received
+        codes = {fields: [_codewords(rows, count) for count, _ in fields] for fields in set(pieces)}
+        pack = (_spread, self._spread) if self.short else (_pack, self.bytes)
+        self.packers = self._transfers(pieces, codes, sent, *pack)
+        """For the frames sent. Call them in order, and then `seal` if the frames are short."""
+        self.unpackers = self._transfers(pieces, codes, rows, _unpack, self.bytes)
+        """For every frame, sent or received."""
 
     def seal(self) -> None:
-        """Finish short frames, after their last field."""
         self._packed.clear()
         self._packed.pack(self._spread)
         self.bits[self._place] = self._packed
 
-    def unpacker(self, codes: Array, bits: int, offset: int) -> Callable[[], None]:
-        """A call that unpacks a field from every frame, sent or received."""
-        return bound(_unpack, codes, bits, self.bytes, self.starts, offset)
+    def _transfers(
+        self,
+        pieces: Sequence[tuple[Field, ...]],
+        codes: dict[tuple[Field, ...], list[Array]],
+        rows: int,
+        move: Callable[..., None],
+        buffer: Array | bytearray,
+    ) -> list[Transfer]:
+        transfers, offset = [], 0
+        for fields in pieces:
+            arrays, calls = [array[:rows] for array in codes[fields]], []
+            for array, field in zip(arrays, fields, strict=True):
+                calls.append(bound(move, array, int(field.bits), buffer, self.starts, offset))
+                offset += field.length
+            transfers.append((arrays, calls[0] if len(calls) == 1 else partial(_in_turn, calls)))
+        return transfers
+
+
+def _codewords(rows: int, count: int) -> Array:
+    """With the slack that packing and unpacking run into."""
+    return np.zeros(rows * count + SLACK // 4, np.uint32)[: rows * count].reshape(rows, count)
+
+
+def _in_turn(calls: Sequence[Callable[[], None]]) -> None:
+    for call in calls:
+        call()
 
 
 @kernel
@@ -69,7 +99,7 @@ def _pack(codes: Array, bits: int, out: Array, starts: Array, offset: int) -> No
         frame = out[starts[i] + offset :]
         pack_groups(codes[i], frame, (count + 7) // 8, bits)
         if used:  # the last group ran on into the next row's codewords
-            frame[whole] &= 0xFF00 >> used
+            frame[whole] &= 0xFF00 >> used & 0xFF
 
 
 @kernel

@@ -9,7 +9,7 @@
 Sums are over the links that are up, and v is the answer. With sampled gradients the x step takes
 ŷᵢ after all, since y − ŷᵢ would then bias the agents' mean.
 
-`springs` holds w, m and θ; `tuning` sets η and Lᵢ; `backoff` lowers c. It all happens in the
+`edge_weights` holds w, m and θ; `tuning` sets η and Lᵢ; `backoff` lowers c. It all happens in the
 variables of `preconditioning` and `penalty`.
 """
 
@@ -18,14 +18,15 @@ import math
 import numpy as np
 
 from mpiqdcsg.algorithms.primal_dual.backoff import PERIOD, BackOff
-from mpiqdcsg.algorithms.primal_dual.curvature import Probe, Secants, norms
+from mpiqdcsg.algorithms.primal_dual.curvature import Secants, survey
+from mpiqdcsg.algorithms.primal_dual.edge_weights import EdgeWeights, Geometry
 from mpiqdcsg.algorithms.primal_dual.penalty import Shrunk
 from mpiqdcsg.algorithms.primal_dual.preconditioning import Preconditioned, Variables
-from mpiqdcsg.algorithms.primal_dual.springs import Geometry, Springs
 from mpiqdcsg.algorithms.primal_dual.tuning import Decaying, Measured, Tuning
-from mpiqdcsg.interfaces import Algorithm, Array, Option, Setup
-from mpiqdcsg.interfaces.option import flag
+from mpiqdcsg.interfaces import Algorithm, Array, Setup
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.options import Option, flag
+from mpiqdcsg.vectors import norms
 
 PULL = 0.6
 
@@ -42,44 +43,46 @@ class PrimalDual(Algorithm):
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
-        problem, block = self.problem, setup.block
-        self.variables = variables = Variables(problem)
+        problem, partition = self.problem, setup.partition
+        variables = Variables(problem)
         if problem.columns is not None and setup.constants["precondition"]:
-            self.variables = variables = Preconditioned(problem, problem.columns, self.X)
-        U = variables.from_problem(self.X)
-        probe = Probe(variables, block.agents, setup.seed)
-        L = block.attempt(lambda: probe.survey(U))
-        typical = float(block.sum(L)) / block.total or 1.0
+            variables = Preconditioned(problem, problem.columns, self.X)
+        U, guarded = variables.from_problem(self.X), partition.comm.run_or_raise_all
+        L, steepest = guarded(lambda: survey(variables, U, partition.agents, setup.seed))
+        typical = float(partition.sum(L)) / partition.total or 1.0
         if problem.l1 is not None:
-            self.variables = probe.variables = Shrunk(variables, problem.l1, typical, U)
-            U = self.variables.from_problem(self.X)
+            variables = Shrunk(variables, problem.l1, typical, U)
+            U = variables.from_problem(self.X)
 
+        self.variables = variables
         self.X, self.V, self.Y, self.D = U, U.copy(), np.empty_like(U), np.zeros_like(U)
-        G = block.attempt(lambda: self.variables.gradient(U, 0))
-        first_step = float(block.sum(norms(U - G / typical))) / block.total
-        self.mix = setup.open("y", memory=lambda _: 1.0, scale=0.5 * first_step / problem.dim**0.5)
-        self.back_off = BackOff(self.mix.codec)
-        self.springs = Springs(Geometry.of(setup.network), block.agents, self.mix.neighbours)
+        G = guarded(lambda: variables.gradient(U, 0))
+        first_step = float(partition.sum(norms(U - G / typical))) / partition.total
+        self.channel = setup.open("y", difference=True, scale=0.5 * first_step / problem.dim**0.5)
+        self.back_off = BackOff(self.channel)
+        geometry = Geometry.of(setup.network)
+        self.weights = EdgeWeights(geometry, partition.agents, self.channel.neighbours)
         self.tuning: Tuning
         if problem.sampled:
-            self.tuning = Decaying(U, self.springs, L, typical)
+            self.tuning = Decaying(U, self.weights, L, typical)
         else:
-            self.tuning = Measured(setup, self.springs, Secants(probe, L), typical)
-        self.state = {"X": self.X, "V": self.V, "D": self.D, **self.tuning.state}
+            self.tuning = Measured(setup, self.weights, Secants(variables, L, steepest), typical)
+        self.state = {"X": U, "V": self.V, "D": self.D, **self.tuning.state, **self.back_off.state}
 
     def step(self, k: int) -> None:
-        X, V, Y, D, mix, springs = self.X, self.V, self.Y, self.D, self.mix, self.springs
-        eta, w, m = self.tuning.eta(k), springs.w, springs.m
+        X, V, Y, D, channel, tuning = self.X, self.V, self.Y, self.D, self.channel, self.tuning
+        eta, w, m = tuning.eta(k), self.weights.w, tuning.m
         G = self.variables.gradient(V, k)
-        self.tuning.observe(V, G, k)
+        tuning.observe(V, G, k)
         _descend(X, G, D, m, eta, Y)
-        mix.send(Y, k)
+        channel.send(Y, k)
         if k % PERIOD == 0:
-            self.back_off.look(k)
-        starts, _, theirs, mine = mix.neighbours
-        Q, up, c, gain = mix.receive(), mix.weights, self.back_off.nerve, springs.theta / eta
+            self.back_off.update(k)
+        starts, _, theirs, mine = channel.neighbours
+        Q, up, c = channel.receive(), channel.weights, self.back_off.backoff
+        gain = tuning.theta / eta
         _pull(Y, Q, starts, theirs, mine, up, w, c, m, gain, self.problem.sampled, X, D)
-        _follow(X, m, self.tuning.L, eta, V)
+        _follow(X, m, tuning.L, eta, V)
 
     def answer(self) -> Array:
         return self.variables.to_problem(self.tuning.answer(self.V))
@@ -87,7 +90,7 @@ class PrimalDual(Algorithm):
     def expected_rounds(self, tolerance: float) -> float:
         if self.problem.sampled:
             return super().expected_rounds(tolerance)
-        chi = self.springs.geometry.chi
+        chi = self.weights.geometry.chi
         return (10 + math.sqrt(chi * self.condition)) * -math.log(tolerance)
 
 
@@ -101,22 +104,11 @@ def _descend(X: Array, G: Array, D: Array, m: Array, eta: float, Y: Array) -> No
 
 @kernel
 def _pull(
-    Y: Array,
-    estimates: Array,
-    starts: Array,
-    theirs: Array,
-    mine: Array,
-    up: Array,
-    w: Array,
-    c: Array,
-    m: Array,
-    gain: float,
-    keep_mean: bool,
-    X: Array,
-    D: Array,
-) -> None:
+    Y: Array, estimates: Array, starts: Array, theirs: Array, mine: Array, up: Array,
+    w: Array, c: Array, m: Array, gain: float, keep_mean: bool, X: Array, D: Array,
+) -> None:  # fmt: skip
     for i in range(len(Y)):
-        y, x, dual, lightness = Y[i], X[i], D[i], 1 / m[i]
+        y, x, dual, inverse_mass = Y[i], X[i], D[i], 1 / m[i]
         for j in range(len(y)):
             x[j] = y[j]
         for link in range(starts[i], starts[i + 1]):
@@ -124,12 +116,12 @@ def _pull(
                 continue
             own, other = estimates[mine[link]], estimates[theirs[link]]
             pull = PULL * w[link] * min(c[mine[link]], c[theirs[link]])
-            stiffness, damping = pull * gain, pull * lightness
+            dual_step, primal_step = pull * gain, pull * inverse_mass
             anchor = own if keep_mean else y
             for j in range(len(y)):
-                dual[j] += stiffness * (own[j] - other[j])
+                dual[j] += dual_step * (own[j] - other[j])
             for j in range(len(y)):  # in one loop, short vectors took half as long again
-                x[j] -= damping * (anchor[j] - other[j])
+                x[j] -= primal_step * (anchor[j] - other[j])
 
 
 @kernel

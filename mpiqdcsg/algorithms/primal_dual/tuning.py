@@ -7,12 +7,12 @@ from collections.abc import Iterator
 import numpy as np
 
 from mpiqdcsg.algorithms.primal_dual.curvature import Secants
-from mpiqdcsg.algorithms.primal_dual.poll import Poll
-from mpiqdcsg.algorithms.primal_dual.springs import Springs
+from mpiqdcsg.algorithms.primal_dual.edge_weights import EdgeWeights
+from mpiqdcsg.algorithms.primal_dual.tree_mean import TreeMean
 from mpiqdcsg.interfaces import Array, Setup, State
 from mpiqdcsg.jit import kernel
 
-BOLDNESS = 2.6
+STEP_SCALE = 2.6
 FIRST_CONDITION = 40.0
 """The guess at L/μ, until the first check."""
 FIRST_CHECK = 16
@@ -21,11 +21,13 @@ FIRST_CHECK = 16
 class Tuning(ABC):
     L: Array
     """Each agent's Lᵢ, which limits its ωᵢ."""
+    m: Array
+    theta: float
     state: State
 
     @abstractmethod
     def eta(self, k: int) -> float:
-        """Begin round k, and give its η. It may adjust the springs."""
+        """Begin round k, and give its η. It may change `m` and the edge weights."""
 
     @abstractmethod
     def observe(self, V: Array, G: Array, k: int) -> None:
@@ -37,45 +39,48 @@ class Tuning(ABC):
 
 class Measured(Tuning):
     """For exact gradients. The step that damps every mode best is about 1/√(χμL), and nobody knows
-    μ. So at ever rarer checks the agents measure √(μL) along their own paths, and poll its mean.
+    μ. So at ever rarer checks the agents measure √(μL) along their own paths, and take its mean.
 
-    η itself stays. The result stiffens the springs instead, which has the same effect, and lets it
+    η itself stays. The result scales w and m instead, which has the same effect, and lets it
     reach the agents in different rounds.
     """
 
-    def __init__(self, setup: Setup, springs: Springs, secants: Secants, typical: float) -> None:
-        self.springs, self.secants, self.L = springs, secants, secants.L
+    def __init__(
+        self, setup: Setup, weights: EdgeWeights, secants: Secants, typical: float
+    ) -> None:
+        self.weights, self.secants, self.L = weights, secants, secants.L
+        self.m, self.theta = weights.m, weights.geometry.theta
         self.unit = typical / math.sqrt(FIRST_CONDITION)
-        self.step = BOLDNESS / (math.sqrt(springs.geometry.chi) * self.unit)
-        self.poll = Poll(setup)
-        self.state = self.secants.state | self.poll.state
-        self._timetable = _timetable(self.poll.rounds)
+        self.step = STEP_SCALE / (math.sqrt(weights.geometry.chi) * self.unit)
+        self.mean = TreeMean(setup)
+        self.state = self.secants.state | self.mean.state
+        self._timetable = _timetable(self.mean.rounds)
         self._mark = self._check = self._end = 0
 
     def eta(self, k: int) -> float:
         if k >= self._end:
             self._mark, self._check, self._end = next(t for t in self._timetable if k < t[-1])
-            self._stiffen()  # the state may just have been restored
+            self._rescale()  # the state may just have been restored
         if k == self._mark:
             self.secants.mark()
         if k == self._check:
-            self.poll.vote(self.secants.check(k) / self.unit)
-        if k >= self._check and self.poll.advance(k - self._check, k):
-            self._stiffen()
+            self.mean.begin(self.secants.check(k) / self.unit)
+        if k >= self._check and self.mean.advance(k - self._check, k):
+            self._rescale()
         return self.step
 
     def observe(self, V: Array, G: Array, k: int) -> None:
         self.secants.observe(V, G, k)
 
-    def _stiffen(self) -> None:
-        self.springs.stiffen(self.poll.link_levels(), self.poll.levels)
+    def _rescale(self) -> None:
+        self.weights.rescale(self.mean.link_levels(), self.mean.levels)
 
 
-def _timetable(poll_rounds: int) -> Iterator[tuple[int, int, int]]:
-    """For each check: when its measurement starts, when it happens, and when its poll is over."""
+def _timetable(mean_rounds: int) -> Iterator[tuple[int, int, int]]:
+    """For each check: when its measurement starts, when it happens, and when all know its mean."""
     last, check, end = 0, FIRST_CHECK, 0
     while True:
-        yield max(end, (last + check) // 2), check, (end := check + poll_rounds)
+        yield max(end, (last + check) // 2), check, (end := check + mean_rounds)
         last, check = check, max(3 * check // 2, end + 4)
 
 
@@ -83,12 +88,12 @@ class Decaying(Tuning):
     """For sampled gradients. η falls as 1/√k, and the answer is an average of the iterates that
     favours late ones (Polyak and Ruppert). Its squared error falls as 1/k whatever μ is."""
 
-    def __init__(self, V: Array, springs: Springs, L: Array, typical: float) -> None:
+    def __init__(self, V: Array, weights: EdgeWeights, L: Array, typical: float) -> None:
         self.L = 8 * np.maximum(L, typical)  # a rare sample is far steeper than the mean one
-        self.first = math.sqrt(springs.theta) / typical
+        self.first = math.sqrt(weights.geometry.theta) / typical
         # Noise throws a light agent far and leaves ŷ behind, which a stiff D would amplify.
-        np.maximum(springs.m, np.maximum(L / typical, 1), out=springs.m)
-        springs.theta /= 5
+        self.m = np.maximum(weights.m, np.maximum(L / typical, 1))
+        self.theta = weights.geometry.theta / 5
         self.mean = V.copy()
         self.state = {"mean": self.mean}
 

@@ -1,5 +1,3 @@
 """Predicts a run's rounds, bits, time and memory, in one process and a few seconds."""
 
 from mpiqdcsg.experiments.plan.forecast import Plan, plan
-
-__all__ = ["Plan", "plan"]

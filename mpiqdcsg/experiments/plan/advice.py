@@ -10,10 +10,10 @@ from mpiqdcsg.controls import Control
 from mpiqdcsg.controls.control import Build, seeing
 from mpiqdcsg.engine.assembly import Job
 from mpiqdcsg.experiments.plan import pilot
-from mpiqdcsg.experiments.plan.pilot import Curve, fly, readings
-from mpiqdcsg.experiments.plan.rehearsal import Rehearsal
+from mpiqdcsg.experiments.plan.cost import CostModel
+from mpiqdcsg.experiments.plan.pilot import Curve, measurements, run_pilot
 from mpiqdcsg.interfaces import Algorithm, Array, Setup
-from mpiqdcsg.monitor import Gauge
+from mpiqdcsg.monitor import Evaluator
 
 BITS = (1, 2, 3, 4, 6, 8, 12, 16)
 LOCAL_STEPS = (1, 2, 4, 8, 16, 32)
@@ -68,7 +68,7 @@ class Noiseless(Control):
 class Adviser:
     """Each piece of advice takes about `effort` seconds."""
 
-    rehearsal: Rehearsal
+    costs: CostModel
     course: Curve
     """The pilot of the job as planned."""
     rounds: int
@@ -78,44 +78,44 @@ class Adviser:
 
     def bits(self, planned: int, tolerance: float | None) -> dict[int, float]:
         """For each b, the seconds that it needs to get as far as the planned run does."""
-        codec = self.rehearsal.model.method.codec
+        codec = self.costs.planned.method.codec
         choices = sorted({planned, *(bits for bits in BITS if bits in codec.bits)})
         share = self.effort / len(choices)
         goal = (tolerance or 1e-10) if self.course.geometric else 0
-        known = fly(self._job(), self.rounds, share, goal)
+        known = run_pilot(self._job(), self.rounds, share, goal)
         if not (self._telling(known.last) or known.errors[-1] <= goal):
             return {}
         seconds = {planned: self.rounds * self.per_round}
-        usual = self.rehearsal.cost(self.rounds, share / 4).seconds
+        usual = self.costs.cost(self.rounds, share / 4).seconds
         for bits in set(choices) - {planned}:
             rounds = self.rounds * self._lag(self._job(bits=bits), known, 2 * share)
-            dearer = self.rehearsal.cost(self.rounds, share / 4, bits=bits).seconds / usual
-            seconds[bits] = rounds * dearer * self.per_round
+            cost_ratio = self.costs.cost(self.rounds, share / 4, bits=bits).seconds / usual
+            seconds[bits] = rounds * cost_ratio * self.per_round
         return dict(sorted(seconds.items()))
 
     def batch(self, planned: int, rows: int | None) -> int | str | None:
         """`rows` is what an agent holds. The error is ‖∇f(x̄)‖², with noise and without."""
-        model, most = self.rehearsal.model, rows or LARGEST_BATCH
+        model, most = self.costs.planned, rows or LARGEST_BATCH
         larger = max(2, min(most - 1, 256))
         one, many = model.gradient_seconds(1), model.gradient_seconds(larger)
         if many < 1.5 * one:  # as on the paper's problem, which draws a batch's mean at once
             return "full"
-        gradients = self.rehearsal.held * model.settings.local_steps
+        gradients = self.costs.held * model.settings.local_steps
         c1 = gradients * (many - one) / (larger - 1)
         c0 = max(self.per_round - c1 * planned, gradients * one)
 
         noisy, clean = self._job(), self._job(controls=Noiseless())
-        gauge = Gauge(clean.block, clean.problem, clean.start)
+        evaluator = Evaluator(clean.partition, clean.problem, clean.start)
 
         def slope(job: Job) -> Array:
             X = job.algorithm.answer()
             return job.problem.exact_gradient(np.tile(X.mean(axis=0), (len(X), 1))).mean(axis=0)
 
         def measure() -> Array:
-            bias = gauge.read(clean.algorithm.answer()).metrics["gradient_norm"] or 1e-150
+            bias = evaluator.measure(clean.algorithm.answer()).metrics["gradient_norm"] or 1e-150
             return np.array([bias**2, planned * np.square(slope(noisy) - slope(clean)).sum()])
 
-        rounds, errors = readings([noisy, clean], measure, self.rounds, self.effort)
+        rounds, errors = measurements([noisy, clean], measure, self.rounds, self.effort)
         if not self._telling(rounds[-1]):
             return None
         constant = clean.algorithm.resolved.get("step") is not None
@@ -128,21 +128,21 @@ class Adviser:
     def local_steps(self) -> int | None:
         """All are compared after the longest time that every pilot has covered."""
         share, seconds = self.effort / len(LOCAL_STEPS), self.rounds * self.per_round
-        flown = {}
+        pilots = {}
         for tau in LOCAL_STEPS:
-            cost = self.rehearsal.cost(self.rounds, share / 4, local_steps=tau).seconds
-            curve = fly(job := self._job(local_steps=tau), seconds / cost, share)
+            cost = self.costs.cost(self.rounds, share / 4, local_steps=tau).seconds
+            curve = run_pilot(job := self._job(local_steps=tau), seconds / cost, share)
             if not curve.diverged:
                 # With no sampling noise to smooth, a short fit follows the error more closely.
-                flown[tau] = replace(curve, geometric=not job.problem.sampled), cost
-        covered = min((curve.last * cost for curve, cost in flown.values()), default=0)
-        if not any(self._telling(covered / cost) for _, cost in flown.values()):
+                pilots[tau] = replace(curve, geometric=not job.problem.sampled), cost
+        covered = min((curve.last * cost for curve, cost in pilots.values()), default=0)
+        if not any(self._telling(covered / cost) for _, cost in pilots.values()):
             return None
         errors = {}
-        for tau, (curve, cost) in flown.items():
+        for tau, (curve, cost) in pilots.items():
             rounds = max(1.0, covered / cost)
             errors[tau] = curve.until(rounds).at(rounds) ** 2
-        planned = self.rehearsal.model.settings.local_steps
+        planned = self.costs.planned.settings.local_steps
         clear = min(errors.values()) < WORTH_A_CHANGE**2 * errors.get(planned, math.inf)
         return best_local_steps(errors) if clear else planned
 
@@ -154,9 +154,9 @@ class Adviser:
         """How many times more rounds this job needs than the known one, for the same error."""
         if known.geometric:
             goal = float(known.errors.min())
-            curve = fly(job, 3 * known.last, seconds, goal)
+            curve = run_pilot(job, 3 * known.last, seconds, goal)
             return math.inf if curve.diverged else curve.rounds_to(goal) / known.rounds_to(goal)
-        curve = fly(job, known.last, seconds)
+        curve = run_pilot(job, known.last, seconds)
         if curve.diverged:
             return math.inf
         # Sampling noise is the same in both, so their ratio is far steadier than either's slope.
@@ -165,4 +165,4 @@ class Adviser:
         return float(np.float64(worse) ** (1 / max(-self.course.slope, 0.1)))
 
     def _job(self, **changes: object) -> Job:
-        return self.rehearsal.model.job(pilot.NUMBERS, budget=None, **changes)
+        return self.costs.planned.job(pilot.NUMBERS, budget=None, **changes)

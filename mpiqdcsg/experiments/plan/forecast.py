@@ -10,17 +10,17 @@ import numpy as np
 
 from mpiqdcsg.api.solving import with_config
 from mpiqdcsg.engine.assembly import Job
-from mpiqdcsg.engine.execution import steady
+from mpiqdcsg.engine.execution import single_threaded
 from mpiqdcsg.experiments.plan import pilot as pilots
 from mpiqdcsg.experiments.plan.advice import WORTH_A_CHANGE, Adviser
+from mpiqdcsg.experiments.plan.cost import FREE, Cost, CostModel
+from mpiqdcsg.experiments.plan.job import PlannedJob
 from mpiqdcsg.experiments.plan.link import Link
-from mpiqdcsg.experiments.plan.model import Model
 from mpiqdcsg.experiments.plan.pilot import Curve
-from mpiqdcsg.experiments.plan.rehearsal import FREE, Cost, Rehearsal
 from mpiqdcsg.experiments.plan.theorem import theorem_1
-from mpiqdcsg.settings import checked, settle
+from mpiqdcsg.settings import checked, validate
 from mpiqdcsg.settings.planning import OPTIONS
-from mpiqdcsg.transport import Team
+from mpiqdcsg.transport import Comm
 
 NUMBERS = 1 << 22
 """Agents × dimension, from which the constants of the paper's problem are derived."""
@@ -79,25 +79,25 @@ def plan(config: str | os.PathLike[str] | None = None, /, **settings: Any) -> Pl
 
     Beside those, it takes `ranks`, `bandwidth`, `latency`, `time_budget` and `pilot`.
     """
-    with Team.alone() as team, steady():
+    with Comm.alone() as comm, single_threaded():
         checked(settings, OPTIONS)  # first, for `--latency 5 ms` makes "ms" the file
         defaults = {name: option.default for name, option in OPTIONS.items()}
-        given = checked(defaults | with_config(team, config, settings), OPTIONS)
+        given = checked(defaults | with_config(comm, config, settings), OPTIONS)
         own: dict[str, Any] = {name: given.pop(name, None) for name in OPTIONS}
-        model = Model(team, settle(given), own["ranks"])
-        rehearsal = Rehearsal(model, Link(own["bandwidth"], own["latency"]))
-        return _forecast(rehearsal, own["time_budget"], own["pilot"])
+        planned = PlannedJob(comm, validate(given), own["ranks"])
+        costs = CostModel(planned, Link(own["bandwidth"], own["latency"]))
+        return _forecast(costs, own["time_budget"], own["pilot"])
 
 
-def _forecast(rehearsal: Rehearsal, budget: float | None, effort: float) -> Plan:
-    model, network = rehearsal.model, rehearsal.model.network
-    job = model.job(NUMBERS)
+def _forecast(costs: CostModel, budget: float | None, effort: float) -> Plan:
+    planned, network = costs.planned, costs.planned.network
+    job = planned.job(NUMBERS)
     notes = [*network.notes, *job.problem.describe().get("notes", [])]
-    if job.problem.dim < model.dim or not model.whole:
+    if job.problem.dim < planned.dim or not planned.whole:
         notes.append("The job is large, so its constants are derived from a part of it.")
     last, course = job.limits()[0], None
-    if effort and model.whole and last:
-        course = pilots.fly(model.job(pilots.NUMBERS), last, effort / 2, job.tolerance or 0)
+    if effort and planned.whole and last:
+        course = pilots.run_pilot(planned.job(pilots.NUMBERS), last, effort / 2, job.tolerance or 0)
         if course.diverged:
             notes.append(f"The pilot diverged by round {course.last:,}, and so would the run.")
             course = None
@@ -106,33 +106,33 @@ def _forecast(rehearsal: Rehearsal, budget: float | None, effort: float) -> Plan
         notes.append(f"The run would stop after {last:,} rounds, short of its tolerance.")
     rounds = math.ceil(min(rounds, last))
 
-    memory = INTERPRETER_BYTES + rehearsal.memory() + _shared_bytes(model)
-    cost = _mean_cost(rehearsal, rounds)
+    memory = INTERPRETER_BYTES + costs.memory() + _shared_bytes(planned)
+    cost = _mean_cost(costs, rounds)
     fitting = None if budget is None else int(budget / cost.seconds)
-    if fitting is not None and not job.tolerance and model.settings.iterations is None:
+    if fitting is not None and not job.tolerance and planned.settings.iterations is None:
         rounds, basis = fitting, "budget"
     constants = {"mu": job.problem.mu, "smoothness": job.algorithm.setup.smoothness}
     found = Plan(
-        settings=job.resolved() | ({"dim": model.dim} if model.on_paper else {}),
+        settings=job.resolved() | ({"dim": planned.dim} if planned.on_paper else {}),
         constants=constants | job.algorithm.resolved,
-        ranks=model.ranks,
-        dim=model.dim,
+        ranks=planned.ranks,
+        dim=planned.dim,
         links=len(network.sources),
         degree=int(np.bincount(network.sources, minlength=1).max()),
         gap=network.constants["gap"],
-        frame_bytes=rehearsal.frame_bytes(rehearsal.job()),
+        frame_bytes=costs.frame_bytes(costs.job()),
         rounds=rounds,
         basis=basis,
-        link=rehearsal.link,
+        link=costs.link,
         cost=cost,
         memory_bytes=memory,
-        theorem_1=theorem_1(job, model.dim, rounds),
+        theorem_1=theorem_1(job, planned.dim, rounds),
         rounds_in_budget=fitting,
         notes=notes,
     )
     if course and rounds:
         h = job.algorithm.resolved.get("h", 0)
-        _advise(found, job, Adviser(rehearsal, course, rounds, cost.seconds, h, effort / 4))
+        _advise(found, job, Adviser(costs, course, rounds, cost.seconds, h, effort / 4))
     return found
 
 
@@ -147,24 +147,24 @@ def _rounds(job: Job, course: Curve | None) -> tuple[float, str]:
     return job.algorithm.expected_rounds(job.tolerance), "formula"
 
 
-def _mean_cost(rehearsal: Rehearsal, rounds: int, seconds: float = 0.2) -> Cost:
+def _mean_cost(costs: CostModel, rounds: int, seconds: float = 0.2) -> Cost:
     """Over the stretches of a bit schedule."""
-    bits = rehearsal.model.method.bits
+    bits = costs.planned.method.bits
     edges = [0, *(k for k in bits if 0 < k < rounds), max(1, rounds)]
     cost = FREE
     for first, end in pairwise(edges):
-        stretch = rehearsal.cost(
+        stretch = costs.cost(
             rounds, seconds / (len(edges) - 1), bits=bits[first] or None, bit_schedule=None
         )
         cost = cost.plus(stretch, (end - first) / edges[-1])
     return cost
 
 
-def _shared_bytes(model: Model) -> float:
+def _shared_bytes(planned: PlannedJob) -> float:
     """The network, which every rank holds whole, and a rank's share of the rows."""
-    rows = getattr(model.own, "rows", None)
+    rows = getattr(planned.own, "rows", None)
     data = sum(array.nbytes for array in (*rows.matrix, rows.targets)) if rows else 0
-    return 3 * model.network.sources.nbytes + 100 * model.agents + data / model.ranks
+    return 3 * planned.network.sources.nbytes + 100 * planned.agents + data / planned.ranks
 
 
 def _advise(found: Plan, job: Job, adviser: Adviser) -> None:
@@ -174,7 +174,7 @@ def _advise(found: Plan, job: Job, adviser: Adviser) -> None:
         found.seconds_by_bits = adviser.bits(job.method.bits[0], job.tolerance)
         asked.append(found.seconds_by_bits)
     if job.problem.sampled and batch != "full" and not settings.gradient_bits:
-        rows = job.problem.describe().get("rows", 0) // job.block.total
+        rows = job.problem.describe().get("rows", 0) // job.partition.total
         found.best_batch = adviser.batch(batch, rows or settings.samples)
         asked.append(found.best_batch)
     if "nudges" in job.algorithm.tolerates:

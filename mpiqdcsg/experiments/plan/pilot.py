@@ -11,7 +11,7 @@ import numpy as np
 from mpiqdcsg.engine.assembly import Job
 from mpiqdcsg.engine.loop import Clock, iterate
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.monitor import Gauge
+from mpiqdcsg.monitor import Evaluator
 
 NUMBERS = 1 << 13
 """Agents × dimension, for a pilot on the paper's problem."""
@@ -69,14 +69,14 @@ class Curve:
 
     @cached_property
     def _line(self) -> tuple[float, float, float]:
-        """The least-squares slope, and the centre of the late readings, which the line passes."""
+        """The least-squares slope, and the centre of the late points, which the line passes."""
         x = np.asarray(self._axis(self.rounds[self._late]))
         y = np.log(self.errors[self._late].clip(1e-300, 1e300))
         slope = np.polyfit(x - x.mean(), y, 1)[0] if len(x) > 2 else 0.0
         return min(float(slope), 0.0), float(x.mean()), float(y.mean())
 
 
-def readings(
+def measurements(
     jobs: Sequence[Job], measure: Callable[[], Array], last: float, seconds: float, goal: float = 0
 ) -> tuple[Array, Array]:
     """Run the jobs side by side, and measure at widening intervals: the rounds, and a row for each.
@@ -87,7 +87,7 @@ def readings(
     while time.process_time() < deadline:
         rounds.append(int(min(max(last, 1), rounds[-1] * 1.05 + 1)))
         for job, clock in zip(jobs, clocks, strict=True):
-            iterate(job.algorithm.step, clock, rounds[-1], [])
+            iterate(job.algorithm, clock, rounds[-1])
         rows.append(measure())
         deadline = min(deadline, time.process_time() + seconds)  # kernels are loaded by now
         if rounds[-1] + 1 > last or not goal < rows[-1][0] < 1e100:
@@ -95,14 +95,14 @@ def readings(
     return np.array(rounds[1:]), np.array(rows)
 
 
-def fly(job: Job, last: float, seconds: float, goal: float = 0) -> Curve:
+def run_pilot(job: Job, last: float, seconds: float, goal: float = 0) -> Curve:
     """The error that a tolerance is tested against."""
-    gauge = Gauge(job.block, job.problem, job.start)
+    evaluator = Evaluator(job.partition, job.problem, job.start)
 
     def measure() -> Array:
         # An answer still at the origin has an infinite relative error, and has not diverged.
-        reading = gauge.read(job.algorithm.answer())
-        return np.array([min(reading.error, 1e12) if reading.size < 1e100 else math.inf])
+        found = evaluator.measure(job.algorithm.answer())
+        return np.array([min(found.error, 1e12) if found.size < 1e100 else math.inf])
 
-    rounds, rows = readings([job], measure, last, seconds, goal)
+    rounds, rows = measurements([job], measure, last, seconds, goal)
     return Curve(rounds, rows[:, 0], job.exact)

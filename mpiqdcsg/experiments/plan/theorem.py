@@ -8,7 +8,7 @@ from mpiqdcsg.theory import Theorem1
 
 def theorem_1(job: Job, dim: int, rounds: int) -> dict[str, float] | None:
     """`job` has not begun. If it has fewer than `dim` coordinates, the rest are like those."""
-    problem, block, constants = job.problem, job.block, job.algorithm.resolved
+    problem, partition, constants = job.problem, job.partition, job.algorithm.resolved
     if job.algorithm.name != "qdcsg" or "range" not in constants or problem.mu <= 0:
         return None
     X, wider = job.algorithm.X, dim / problem.dim
@@ -19,11 +19,13 @@ def theorem_1(job: Job, dim: int, rounds: int) -> dict[str, float] | None:
     if (optimum := problem.optimum()) is not None:
         distance = job.start - optimum
     else:  # at least as long, by strong convexity
-        distance = block.sum(exact) / block.total / problem.mu
+        distance = partition.sum(exact) / partition.total / problem.mu
 
-    total_smoothness = float(block.sum(problem.smoothness()))
-    theorem = Theorem1.of(problem.mu, total_smoothness, block.total, job.network.constants["gap"])
+    total_smoothness = float(partition.sum(problem.smoothness(job.start)))
+    theorem = Theorem1.of(
+        problem.mu, total_smoothness, partition.total, job.network.constants["gap"]
+    )
     low, high = constants["range"]
     delta, start = (high - low) / (2 ** job.method.bits[0] - 1), wider * np.square(distance).sum()
-    bound = theorem.bound(np.float64(rounds - 1), start, dim, delta, variance, block.total)
+    bound = theorem.bound(np.float64(rounds - 1), start, dim, delta, variance, partition.total)
     return {**theorem._asdict(), "bound": float(bound)}

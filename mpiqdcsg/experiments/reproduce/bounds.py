@@ -1,4 +1,4 @@
-"""What theory says, beside what happens: Theorem 1, the sharp oracle, and the earlier variants."""
+"""Theory beside measurements: Theorem 1, the predicted limit, and the earlier variants."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -7,19 +7,8 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg import theory
-from mpiqdcsg.experiments.reproduce.study import (
-    AGENTS,
-    DIM,
-    RANGE,
-    Finding,
-    Result,
-    Study,
-    draw,
-    near,
-    signed,
-    verdict,
-)
-from mpiqdcsg.experiments.reproduce.trials import Runs, Trial
+from mpiqdcsg.experiments.reproduce.study import Chart, Finding, Study, draw, near, signed, verdict
+from mpiqdcsg.experiments.reproduce.trials import AGENTS, DIM, RANGE, Runs, Trial
 from mpiqdcsg.network import build
 from mpiqdcsg.report.curves import LYAPUNOV
 from mpiqdcsg.report.style import GUIDE, panels
@@ -28,7 +17,7 @@ BITS = (1, 2, 16)
 
 
 def predicted(runs: Runs, dim: int, bits: int) -> float:
-    """The oracle's k·E[V], averaged over the graphs that the seeds drew."""
+    """The predicted k·E[V], averaged over the graphs that the seeds drew."""
     limits = []
     for seed, used in enumerate(runs.constants):
         network = build("random", agents=AGENTS, seed=seed)
@@ -37,14 +26,16 @@ def predicted(runs: Runs, dim: int, bits: int) -> float:
         A[network.targets, network.sources] = link
         variance = theory.quantizer_variance(1.0, used["range"][0], used["range"][1], bits)
         limits.append(
-            theory.oracle(np.linalg.eigvalsh(A), dim, used["c_alpha"], used["c_beta"], variance)
+            theory.predicted_limit(
+                np.linalg.eigvalsh(A), dim, used["c_alpha"], used["c_beta"], variance
+            )
         )
     return float(np.mean(limits))
 
 
 class Bounds(Study):
     name = "theorem-1"
-    title = "Theorem 1's bound, and a sharp oracle"
+    title = "Theorem 1's bound, and a sharp prediction"
 
     @cached_property
     def theorem(self) -> theory.Theorem1:
@@ -59,7 +50,7 @@ class Bounds(Study):
             "derived": Trial(complete, self.rounds),
         }
 
-    def conclude(self, runs: Mapping[Any, Runs]) -> Result:
+    def conclude(self, runs: Mapping[Any, Runs]) -> Chart:
         figure, (left, right) = panels(1, 2, height=3.3)
         k, stuck = runs["theorem"].k, runs["theorem"]
         # x₀ = 0 is at squared distance d from x*, and an observation has variance d.
@@ -70,17 +61,17 @@ class Bounds(Study):
         left.set(title="Theorem 1's constants against the derived", ylabel=LYAPUNOV.label)
         left.legend(loc="center left", bbox_to_anchor=(0, 0.7))
 
-        oracles = {bits: predicted(runs[bits], DIM, bits) for bits in BITS}
+        limits = {bits: predicted(runs[bits], DIM, bits) for bits in BITS}
         for look, bits in enumerate(BITS):
             draw(right, look, f"$b$ = {bits}", runs[bits])
             late = k[k >= 10]
             right.plot(
-                late, oracles[bits] / late, ":", **GUIDE, label="oracle" * (bits == BITS[-1])
+                late, limits[bits] / late, ":", **GUIDE, label="predicted" * (bits == BITS[-1])
             )
-        right.set(title="derived constants against the oracle")
+        right.set(title="derived constants against the prediction")
         right.legend(loc="lower left")
 
-        ratios = {bits: float(runs[bits].scaled.mean()) / oracles[bits] for bits in BITS}
+        ratios = {bits: float(runs[bits].scaled.mean()) / limits[bits] for bits in BITS}
         slopes = {bits: runs[bits].slope() for bits in BITS}
         findings = [
             Finding(
@@ -93,7 +84,7 @@ class Bounds(Study):
             Finding(
                 "The rate 1/k holds for any number of bits.",
                 f"At 1, 2 and 16 bits the slopes are {', '.join(map(signed, slopes.values()))}, "
-                f"and k·V is {', '.join(f'{r:.2f}' for r in ratios.values())} times the oracle.",
+                f"and k·V is {', '.join(f'{r:.2f}' for r in ratios.values())} of its prediction.",
                 verdict(all(near(slope, -1) for slope in slopes.values())),
             ),
         ]
@@ -105,11 +96,11 @@ class Bounds(Study):
         )
         numbers = {
             "slopes": slopes,
-            "oracle": oracles,
-            "measured_over_oracle": ratios,
+            "predicted": limits,
+            "measured_over_predicted": ratios,
             "theorem": {**self.theorem._asdict(), "bound": bound[-1], "V": stuck.final},
         }
-        return Result(figure, caption, findings, numbers)
+        return Chart(figure, caption, findings, numbers)
 
 
 class Variants(Study):
@@ -126,7 +117,7 @@ class Variants(Study):
             for power in (own, 1.0)
         }
 
-    def conclude(self, runs: Mapping[Any, Runs]) -> Result:
+    def conclude(self, runs: Mapping[Any, Runs]) -> Chart:
         figure, (left, right) = panels(1, 2, height=3.3)
         slopes, ends = {}, {}
         for look, (name, power) in enumerate(self.POWERS.items()):
@@ -153,4 +144,4 @@ class Variants(Study):
             "the two. Over a run this short, disagreement, which fades faster, steepens the "
             "slopes, and the growing range's ever wider bins flatten them."
         )
-        return Result(figure, caption, [finding], {"slopes": slopes, "final_at_power_1": ends})
+        return Chart(figure, caption, [finding], {"slopes": slopes, "final_at_power_1": ends})

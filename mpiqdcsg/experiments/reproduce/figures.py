@@ -5,18 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from mpiqdcsg.experiments.reproduce.study import (
-    RANGE,
-    SECTION_V,
-    Finding,
-    Result,
-    Study,
-    draw,
-    near,
-    signed,
-    verdict,
-)
-from mpiqdcsg.experiments.reproduce.trials import Runs, Trial
+from mpiqdcsg.experiments.reproduce.study import Chart, Finding, Study, draw, near, signed, verdict
+from mpiqdcsg.experiments.reproduce.trials import RANGE, SECTION_V, Runs, Trial
 from mpiqdcsg.report.curves import CONSENSUS, OPTIMALITY
 from mpiqdcsg.report.style import Band, panels, plain_ticks
 
@@ -38,7 +28,7 @@ class Figure1(Study):
         }
         return {key: Trial(given, self.rounds) for key, given in settings.items()}
 
-    def conclude(self, runs: Mapping[Any, Runs]) -> Result:
+    def conclude(self, runs: Mapping[Any, Runs]) -> Chart:
         figure, axes = panels(2, 2, height=2.7)
         for constants, left, right in zip(TITLES, axes[::2], axes[1::2], strict=True):
             for look, (method, label) in enumerate([("qdcsg", "16 bits"), ("dcsg", "dcsg")]):
@@ -77,7 +67,7 @@ class Figure1(Study):
             "From x₀ = 0. Above, αₖ = 0.15/(6 + k) and βₖ = 0.5/(6 + k), and dcsg has "
             "αₖ = 0.15/(1 + k). Below, the defaults: Cα = 2/μ, Cβ = Cα·L/gap, h = max(Cβ, Cα·L)."
         )
-        return Result(figure, caption, findings, {"slopes": slopes, "extrapolated_rounds": needed})
+        return Chart(figure, caption, findings, {"slopes": slopes, "extrapolated_rounds": needed})
 
 
 class Figure2(Study):
@@ -91,7 +81,7 @@ class Figure2(Study):
             for bits in BITS
         }
 
-    def conclude(self, runs: Mapping[Any, Runs]) -> Result:
+    def conclude(self, runs: Mapping[Any, Runs]) -> Chart:
         figure, (axes,) = panels()
         rounds = {}
         for look, (constants, label) in enumerate(TITLES.items()):
@@ -114,4 +104,4 @@ class Figure2(Study):
             f"From x₀ = {START} on the range [0, 2]. V is read at rounds 1% apart, for at most "
             f"{MOST_ROUNDS:,} rounds."
         )
-        return Result(figure, caption, [finding], {"bits": list(BITS), **rounds})
+        return Chart(figure, caption, [finding], {"bits": list(BITS), **rounds})

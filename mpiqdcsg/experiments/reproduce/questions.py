@@ -6,20 +6,8 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg.experiments.reproduce.bounds import predicted
-from mpiqdcsg.experiments.reproduce.study import (
-    AGENTS,
-    DIM,
-    RANGE,
-    SECTION_V,
-    Finding,
-    Result,
-    Study,
-    draw,
-    near,
-    signed,
-    verdict,
-)
-from mpiqdcsg.experiments.reproduce.trials import Runs, Trial
+from mpiqdcsg.experiments.reproduce.study import Chart, Finding, Study, draw, near, signed, verdict
+from mpiqdcsg.experiments.reproduce.trials import AGENTS, DIM, RANGE, SECTION_V, Runs, Trial
 from mpiqdcsg.report.curves import CONSENSUS, LYAPUNOV
 from mpiqdcsg.report.style import GUIDE, Band, panels
 
@@ -38,7 +26,7 @@ class RankDeficient(Study):
         rounds = 5 * self.rounds  # h is in the hundreds here, and 1/(k + h) is slow to become 1/k
         return {bits: Trial(problem | method | {"bits": bits}, rounds) for bits in self.BITS}
 
-    def conclude(self, runs: Mapping[Any, Runs]) -> Result:
+    def conclude(self, runs: Mapping[Any, Runs]) -> Chart:
         figure, (axes,) = panels()
         for look, bits in enumerate(self.BITS):
             draw(axes, look, f"$b$ = {bits}", runs[bits])
@@ -55,7 +43,7 @@ class RankDeficient(Study):
             "solves exactly. Gradients are exact, so the only noise is the quantizer's. Cα is 2/μ, "
             "for the μ of all the equations together."
         )
-        return Result(figure, caption, [finding], {"slopes": slopes})
+        return Chart(figure, caption, [finding], {"slopes": slopes})
 
 
 class Dimension(Study):
@@ -67,14 +55,14 @@ class Dimension(Study):
         settings = RANGE | {"bits": self.BITS}
         return {dim: Trial(settings | {"dim": dim}, self.rounds // 2) for dim in self.DIMS}
 
-    def conclude(self, runs: Mapping[Any, Runs]) -> Result:
+    def conclude(self, runs: Mapping[Any, Runs]) -> Chart:
         figure, (axes,) = panels()
         dims = np.array(self.DIMS)
         scaled = np.transpose([runs[dim].scaled for dim in self.DIMS])
         exponent = float(np.polyfit(np.log(dims), np.log(scaled.mean(axis=0)), 1)[0])
         Band.of(dims, scaled).draw(axes, 0, f"measured, exponent {exponent:.2f}", mark_all=True)
         unit = predicted(runs[1], 1, self.BITS)
-        axes.plot(dims, unit * dims, ":", **GUIDE, label="the oracle, as $d$")
+        axes.plot(dims, unit * dims, ":", **GUIDE, label="predicted, as $d$")
         axes.plot(dims, unit * dims**2, "--", **GUIDE, label="as $d^2$")
         axes.set(xscale="log", yscale="log", xlabel="dimension $d$", ylabel=r"$k \cdot V$")
         axes.set_xticks(dims, map(str, dims))
@@ -90,10 +78,10 @@ class Dimension(Study):
             f"k·V over the second half of {self.rounds // 2:,} rounds, at {self.BITS} bits, where "
             "the quantizer's noise counts. The range is [0, 2] for every d."
         )
-        return Result(figure, caption, [finding], {"exponent": exponent})
+        return Chart(figure, caption, [finding], {"exponent": exponent})
 
 
-class UnlikeAgents(Study):
+class HeterogeneousAgents(Study):
     name = "assumption-4"
     title = "Open question: what happens without Assumption 4?"
     CASES: dict[str, tuple[str, dict[str, Any]]] = {
@@ -108,7 +96,7 @@ class UnlikeAgents(Study):
             for key, (_, settings) in self.CASES.items()
         }
 
-    def conclude(self, runs: Mapping[Any, Runs]) -> Result:
+    def conclude(self, runs: Mapping[Any, Runs]) -> Chart:
         figure, (axes,) = panels()
         for look, (key, (label, _)) in enumerate(self.CASES.items()):
             draw(axes, look, label, runs[key], runs[key].consensus)
@@ -130,4 +118,4 @@ class UnlikeAgents(Study):
             "real data. The disagreement that is left goes as (αₖ/βₖ)², which is constant for "
             "P = 1. P = 2/3 is the default on such problems."
         )
-        return Result(figure, caption, [finding], {"slopes": slopes, "final": ends})
+        return Chart(figure, caption, [finding], {"slopes": slopes, "final": ends})

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 
 from mpiqdcsg.experiments.reproduce.bounds import Bounds, Variants
 from mpiqdcsg.experiments.reproduce.figures import START, Figure1, Figure2
-from mpiqdcsg.experiments.reproduce.questions import Dimension, RankDeficient, UnlikeAgents
+from mpiqdcsg.experiments.reproduce.questions import Dimension, HeterogeneousAgents, RankDeficient
 from mpiqdcsg.experiments.reproduce.study import LEEWAY, Finding, Study
 from mpiqdcsg.experiments.reproduce.trials import Runs, measure
 from mpiqdcsg.experiments.sweep.workers import spread
 from mpiqdcsg.report.page import Page
 from mpiqdcsg.report.style import BAND, styled
 from mpiqdcsg.store.files import FORMAT, plain, write_json
-from mpiqdcsg.transport import Team
+from mpiqdcsg.transport import Comm
 from mpiqdcsg.version import __version__
 
-STUDIES = (Figure1, Figure2, Bounds, RankDeficient, Variants, Dimension, UnlikeAgents)
+STUDIES = (Figure1, Figure2, Bounds, RankDeficient, Variants, Dimension, HeterogeneousAgents)
 NUMBERS = "numbers.json"
 ASSUMED = (
     "The paper gives no start and no range. Unless a caption says otherwise, x₀ is 0. The range is "
@@ -43,16 +43,16 @@ WHOLE, QUICK = Size(20, 10_000), Size(3, 2_000)
 
 
 def reproduce(
-    team: Team, out: Path, size: Size, jobs: int | None, tell: Callable[[int, int], None]
+    comm: Comm, out: Path, size: Size, jobs: int | None, tell: Callable[[int, int], None]
 ) -> list[Finding]:
     """Collective. Rank 0 writes the page, its figures and its numbers in `out`."""
-    page = team.share(lambda: Page(out, "Dutta and Doan (2024), reproduced"))
+    page = comm.run_on_root(lambda: Page(out, "Dutta and Doan (2024), reproduced"))
     studies = [kind(size.rounds) for kind in STUDIES]
     trials = [study.trials() for study in studies]
     tasks = [(t, seed) for some in trials for t in some.values() for seed in range(size.seeds)]
-    measured = iter(spread(team, measure, tasks, jobs, tell))
+    measured = iter(spread(comm, measure, tasks, jobs, tell))
     runs = [{key: Runs([*islice(measured, size.seeds)]) for key in some} for some in trials]
-    return team.share(lambda: _write(page, size, studies, runs))
+    return comm.run_on_root(lambda: _write(page, size, studies, runs))
 
 
 def _write(

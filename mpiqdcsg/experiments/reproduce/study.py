@@ -12,9 +12,6 @@ from mpiqdcsg.experiments.reproduce.trials import Runs, Trial
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.report.style import Band
 
-AGENTS, DIM = 25, 10
-RANGE: dict[str, Any] = {"range": [0.0, 2.0]}
-SECTION_V: dict[str, Any] = {"c_alpha": 0.15, "c_beta": 0.5, "h": 5, **RANGE}
 LEEWAY = 0.15
 """How far a fitted exponent may lie from a claimed one, and still agree with it."""
 
@@ -27,7 +24,7 @@ class Finding(NamedTuple):
     verdict: str
 
 
-class Result(NamedTuple):
+class Chart(NamedTuple):
     figure: Figure
     caption: str
     findings: list[Finding]
@@ -45,7 +42,7 @@ class Study(ABC):
         """What to run, under keys of the study's choosing."""
 
     @abstractmethod
-    def conclude(self, runs: Mapping[Any, Runs]) -> Result:
+    def conclude(self, runs: Mapping[Any, Runs]) -> Chart:
         """`runs` has the keys of `trials`."""
 
 

@@ -9,11 +9,16 @@ import numpy as np
 
 from mpiqdcsg import theory
 from mpiqdcsg.engine.assembly import Job, assemble
-from mpiqdcsg.engine.execution import steady
+from mpiqdcsg.engine.execution import single_threaded
 from mpiqdcsg.engine.loop import Clock, iterate
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.settings import checked, settle
-from mpiqdcsg.transport import Team
+from mpiqdcsg.settings import checked, validate
+from mpiqdcsg.stopping import StopReason
+from mpiqdcsg.transport import Comm
+
+AGENTS, DIM = 25, 10
+RANGE: dict[str, Any] = {"range": [0.0, 2.0]}
+SECTION_V: dict[str, Any] = {"c_alpha": 0.15, "c_beta": 0.5, "h": 5, **RANGE}
 
 
 @dataclass(frozen=True)
@@ -21,38 +26,38 @@ class Trial:
     settings: dict[str, Any]
     rounds: int
     threshold: float = 0.0
-    """Stop at the first reading of V that is no larger."""
+    """Stop at the first measurement of V that is no larger."""
 
 
 @dataclass
 class Trace:
-    """A duty of the loop. It reads the errors at rounds 8% apart, or 1% for a threshold."""
+    """A hook of the loop. It reads the errors at rounds 8% apart, or 1% for a threshold."""
 
     optimum: Array
     job: Job
     trial: Trial
     due: float = 0
-    readings: list[tuple[int, float, float]] = field(default_factory=list)
+    rows: list[tuple[int, float, float]] = field(default_factory=list)
 
-    def visit(self, k: int) -> str | None:
-        # The monitor's gauge would also find gradients and a certificate, at ten times the cost.
+    def run(self, k: int) -> StopReason | None:
+        # The monitor would also find gradients and a certificate, at ten times the cost.
         X = self.job.algorithm.answer()
         mean = X.mean(axis=0)
         errors = float(np.square(X - mean).sum()), float(np.square(mean - self.optimum).sum())
-        self.readings.append((k, *errors))
+        self.rows.append((k, *errors))
         following = k + 1 + k // (100 if self.trial.threshold else 12)
         self.due = min(following, self.trial.rounds) if k < self.trial.rounds else math.inf
-        return "threshold" if sum(errors) <= self.trial.threshold else None
+        return StopReason.TOLERANCE if sum(errors) <= self.trial.threshold else None
 
 
 def measure(task: tuple[Trial, int]) -> tuple[Array, dict[str, Any]]:
     """Rows of k, ‖Y‖² and ‖x̄ − x*‖² for one seed, and the constants that were used."""
     trial, seed = task
-    with Team.alone() as team, steady():
-        job = assemble(team, settle(checked(trial.settings | {"seed": seed})))
+    with Comm.alone() as comm, single_threaded():
+        job = assemble(comm, validate(checked(trial.settings | {"seed": seed})))
         trace = Trace(np.asarray(job.problem.optimum()), job, trial)
-        iterate(job.algorithm.step, Clock(), trial.rounds, [trace])
-    return np.array(trace.readings), job.algorithm.resolved
+        iterate(job.algorithm, Clock(), trial.rounds, [trace])
+    return np.array(trace.rows), job.algorithm.resolved
 
 
 class Runs:

@@ -9,25 +9,24 @@ from pathlib import Path
 from typing import Any
 
 from mpiqdcsg.engine.assembly import assemble
-from mpiqdcsg.engine.continuity import check_same_run
-from mpiqdcsg.engine.execution import steady
+from mpiqdcsg.engine.execution import single_threaded
+from mpiqdcsg.engine.resume import check_same_run, read_record
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.experiments.sweep.grid import Point
 from mpiqdcsg.interfaces import Algorithm
-from mpiqdcsg.settings import Method, checked, settle
+from mpiqdcsg.settings import Method, checked, validate
 from mpiqdcsg.settings.catalogue import in_group
 from mpiqdcsg.settings.declaration import DATA, NETWORK, PAPER, PROBLEM
-from mpiqdcsg.settings.method import HARDSHIPS
-from mpiqdcsg.store.files import read_json
+from mpiqdcsg.settings.method import CONDITIONS
 from mpiqdcsg.store.folder import SETTINGS
-from mpiqdcsg.transport import Team
+from mpiqdcsg.store.sweep import Point
+from mpiqdcsg.transport import Comm
 
 
 class Idle(Algorithm):
     """Stands in for the algorithm, so that only the inputs can be refused."""
 
     name = "idle"
-    tolerates = frozenset(HARDSHIPS)
+    tolerates = frozenset(CONDITIONS)
 
     def step(self, k: int) -> None:
         pass
@@ -54,7 +53,7 @@ def check_inputs(points: Mapping[Path, Point]) -> None:
             continue
         passed |= values
         if (path / SETTINGS).exists():
-            check_same_run(read_json(path / SETTINGS), loaded, path)
+            check_same_run(read_record(path), loaded, path)
     for value, refusal in refused.items():
         if value not in passed:
             raise refusal
@@ -64,7 +63,7 @@ def _check_some_method_is_sound(points: Mapping[Path, Point]) -> None:
     first = None
     for point in points.values():
         try:
-            Method.of(settle(point))
+            Method.of(validate(point))
         except InputError as error:
             first = first or error
         else:
@@ -73,6 +72,6 @@ def _check_some_method_is_sound(points: Mapping[Path, Point]) -> None:
 
 
 def _load(inputs: Point) -> dict[str, Any]:
-    with Team.alone() as team, steady():
-        job = assemble(team, settle(checked(inputs | {"algorithm": Idle})))
+    with Comm.alone() as comm, single_threaded():
+        job = assemble(comm, validate(checked(inputs | {"algorithm": Idle})))
         return {"fingerprints": job.fingerprints(), "resolved": job.resolved()}

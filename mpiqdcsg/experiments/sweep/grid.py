@@ -1,35 +1,28 @@
 """From options and a TOML file to the settings of each run."""
 
 import contextlib
-import hashlib
 import itertools
-import json
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import Option
-from mpiqdcsg.interfaces.option import whole
-from mpiqdcsg.settings import Method, checked, read_toml, record, settle
-from mpiqdcsg.settings.catalogue import DECLARED, marked, spelt
+from mpiqdcsg.options import Option, read, spelt, whole
+from mpiqdcsg.settings import Method, checked, read_toml, record, validate
+from mpiqdcsg.settings.catalogue import DECLARED, marked
 from mpiqdcsg.settings.declaration import names
 from mpiqdcsg.settings.method import own_constants
-from mpiqdcsg.settings.reading import OBJECT, read
+from mpiqdcsg.settings.reading import OBJECT
+from mpiqdcsg.store.sweep import HANDLING, Point, digest, name_of
 
 MOST_RUNS = 100_000
 OWN = {
     "seeds": Option("the seeds 0 … N − 1", whole(1, MOST_RUNS), "N"),
     "jobs": Option("processes to use without mpirun (default: one a core)", whole(1, 4096), "N"),
 }
-HANDLING = ("out", "resume", "checkpoint_every", "time_limit", "stall_timeout")
-"""Settings that change no result, and so make no new run."""
 COLUMN_LISTS = {name for name, marks in DECLARED.items() if marks["option"].read is names}
-
-Point = dict[str, Any]
-"""One run's settings, as JSON holds them."""
 
 
 @dataclass(frozen=True)
@@ -42,9 +35,7 @@ class Grid:
     @property
     def folder(self) -> Path:
         """The same grid finds the same folder, so a restart or a job array needs no --out."""
-        return Path(
-            self.handling.get("out") or f"runs/sweep-{_digest([*self.points])}"
-        ).expanduser()
+        return Path(self.handling.get("out") or f"runs/sweep-{digest([*self.points])}").expanduser()
 
 
 def read_grid(config: str | None, options: Mapping[str, Any]) -> Grid:
@@ -84,19 +75,6 @@ def read_grid(config: str | None, options: Mapping[str, Any]) -> Grid:
     return Grid({name_of(point): point for point in points}, handling, own.get("jobs"))
 
 
-def name_of(point: Point) -> str:
-    """A run's name depends on its own settings alone, so a larger grid finds it again."""
-    usual = {name: DECLARED[name]["option"].default for name in point if name in DECLARED}
-    return _digest({name: value for name, value in point.items() if value != usual.get(name)})
-
-
-def varying(points: Iterable[Mapping[str, Any]]) -> list[str]:
-    """The names of the settings that are not the same in all."""
-    listed = list(points)
-    every = dict.fromkeys(name for point in listed for name in point)
-    return [name for name in every if any(p.get(name) != listed[0].get(name) for p in listed)]
-
-
 def _foreign(point: Point) -> set[str] | None:
     """The settings that are for other methods than this run's: --bits, say, beside float64 frames.
 
@@ -105,14 +83,10 @@ def _foreign(point: Point) -> set[str] | None:
     bits = point.keys() & {"bits", "bit_schedule"}
     tuning = bits | (point.keys() - DECLARED.keys())
     try:
-        method = Method.of(settle({name: point[name] for name in point.keys() - tuning}))
+        method = Method.of(validate({name: point[name] for name in point.keys() - tuning}))
     except InputError:
         return None
     return tuning - method.constants.keys() - (bits if method.codec.bits else set())
-
-
-def _digest(content: Any) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _axes(given: Mapping[str, Any], home: Path, lists: set[str]) -> dict[str, list[Any]]:

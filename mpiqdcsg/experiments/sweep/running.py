@@ -11,17 +11,10 @@ from mpiqdcsg.engine.execution import execute
 from mpiqdcsg.errors import Error, InputError
 from mpiqdcsg.experiments.sweep.checks import check_inputs
 from mpiqdcsg.experiments.sweep.grid import Grid
-from mpiqdcsg.experiments.sweep.table import (
-    PLAN,
-    RUNS,
-    SETBACK,
-    Standing,
-    make_folder,
-    note_setback,
-    tabulate,
-)
+from mpiqdcsg.experiments.sweep.table import make_folder, record_failure, tabulate
 from mpiqdcsg.experiments.sweep.workers import array_share, spread
-from mpiqdcsg.transport import Team
+from mpiqdcsg.store.sweep import FAILURE, PLAN, RUNS, RunStatus
+from mpiqdcsg.transport import Comm
 
 TABLE_SECONDS = 30.0
 """The least time between tables while a sweep runs."""
@@ -29,27 +22,27 @@ TABLE_SECONDS = 30.0
 
 @dataclass(frozen=True)
 class Swept:
-    standings: list[Standing]
+    statuses: list[RunStatus]
     """Of the runs that fell to this job."""
     skipped: int
     """How many of them had finished before."""
 
 
-def sweep(team: Team, grid: Grid, tell: Callable[[int, int], None]) -> Swept:
+def sweep(comm: Comm, grid: Grid, tell: Callable[[int, int], None]) -> Swept:
     """Collective. Each run is one process's, whatever the number of ranks."""
     folder = grid.folder
     points = {folder / RUNS / name: point for name, point in grid.points.items()}
-    share = set(list(points)[team.share(lambda: array_share(os.environ))])
+    share = set(list(points)[comm.run_on_root(lambda: array_share(os.environ))])
     due = time.monotonic() + TABLE_SECONDS
 
-    def standings() -> list[Standing]:
+    def statuses() -> list[RunStatus]:
         return [run for run in tabulate(folder, points) if run.path in share]
 
     def begin() -> list[dict[str, Any]]:
         check_inputs(points)
         make_folder(folder)
         how = grid.handling | {"resume": True}
-        return [run.given | how | {"out": run.path} for run in standings() if not run.settled]
+        return [run.given | how | {"out": run.path} for run in statuses() if not run.ended]
 
     def follow(done: int, total: int) -> None:
         nonlocal due
@@ -58,23 +51,23 @@ def sweep(team: Team, grid: Grid, tell: Callable[[int, int], None]) -> Swept:
             tabulate(folder, points)
             due = began + max(TABLE_SECONDS, 50 * (time.monotonic() - began))
 
-    wanted = team.share(begin)
-    team.attempt(lambda: _check_shared(folder, team.rank))
-    spread(team, run_one, wanted, grid.jobs, follow)
-    return Swept(team.share(standings), len(share) - len(wanted))
+    wanted = comm.run_on_root(begin)
+    comm.run_or_raise_all(lambda: _check_shared(folder, comm.rank))
+    spread(comm, run_one, wanted, grid.jobs, follow)
+    return Swept(comm.run_on_root(statuses), len(share) - len(wanted))
 
 
 def run_one(settings: dict[str, Any]) -> None:
     """A run that is refused or fails leaves word of it in its folder."""
     path = settings["out"]
     try:
-        (path / SETBACK).unlink(missing_ok=True)
-        with Team.alone() as team:
-            execute(team, settings)
+        (path / FAILURE).unlink(missing_ok=True)
+        with Comm.alone() as comm:
+            execute(comm, settings)
     except Error as error:
-        note_setback(path, "refused" if isinstance(error, InputError) else "failed", str(error))
+        record_failure(path, "refused" if isinstance(error, InputError) else "failed", str(error))
     except Exception as error:
-        note_setback(path, "failed", f"{type(error).__name__}: {error}")
+        record_failure(path, "failed", f"{type(error).__name__}: {error}")
 
 
 def _check_shared(folder: Path, rank: int) -> None:

@@ -10,14 +10,14 @@ from concurrent.futures.process import BrokenProcessPool
 from typing import TypeVar
 
 from mpiqdcsg.errors import InputError, RunError
-from mpiqdcsg.interfaces import Team
+from mpiqdcsg.interfaces import Comm
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
 
 
 def spread(
-    team: Team,
+    comm: Comm,
     work: Callable[[Task], Answer],
     tasks: Sequence[Task],
     jobs: int | None,
@@ -26,23 +26,23 @@ def spread(
     """Collective. Each task's answer, in order. `tell(done, total)` follows rank 0's share."""
     from mpiqdcsg.transport.mpi import LAUNCHERS
 
-    mine = tasks[team.rank :: team.size]
+    mine = tasks[comm.rank :: comm.size]
     # A process that a launcher's rank spawned would take itself for that rank.
-    launched = team.size > 1 or any(variable in os.environ for variable in LAUNCHERS)
+    launched = comm.size > 1 or any(variable in os.environ for variable in LAUNCHERS)
     processes = 1 if launched else min(jobs or _cores(), len(mine))
 
     def in_turn() -> list[Answer]:
         answers = []
         for task in mine:
             answers.append(work(task))
-            if team.rank == 0:
+            if comm.rank == 0:
                 tell(len(answers), len(mine))
         return answers
 
     if processes > 1:
         return _in_processes(work, mine, processes, tell)
-    shares = team.everyone(team.attempt(in_turn))
-    return [shares[n % team.size][n // team.size] for n in range(len(tasks))]
+    shares = comm.allgather(comm.run_or_raise_all(in_turn))
+    return [shares[n % comm.size][n // comm.size] for n in range(len(tasks))]
 
 
 def array_share(environment: Mapping[str, str]) -> slice:

@@ -11,7 +11,7 @@ import numpy as np
 
 from mpiqdcsg.errors import InputError, unknown
 from mpiqdcsg.network.graph import Listing
-from mpiqdcsg.network.matrices import Table
+from mpiqdcsg.network.matrices import SquareMatrix
 from mpiqdcsg.network.readers import (
     cells,
     edges,
@@ -59,7 +59,7 @@ def listing(source: Any, radius: float | None, graph_format: str | None) -> List
     return matrix.read(sheet).listing() if kind == "matrix" else edges.read(sheet)
 
 
-def table(source: Any) -> Table:
+def table(source: Any) -> SquareMatrix:
     """Read a matrix of weights."""
     origin, content = _content(source, "the weight matrix")
     if isinstance(content, bytes):

@@ -16,20 +16,20 @@ MAX_DEPTH = 50
 
 
 @dataclass(slots=True)
-class Record:
+class Element:
     """`key [ … ]`: its plain values, and the records inside it."""
 
     key: str
     offset: int
     values: dict[str, str] = field(default_factory=dict)
-    records: list["Record"] = field(default_factory=list)
+    records: list["Element"] = field(default_factory=list)
 
-    def each(self, key: str) -> Iterator["Record"]:
+    def each(self, key: str) -> Iterator["Element"]:
         return (record for record in self.records if record.key == key)
 
 
 def read(origin: str, text: str) -> Listing:
-    def required(record: Record, key: str) -> str:
+    def required(record: Element, key: str) -> str:
         if key not in record.values:
             raise _error(origin, text, record.offset, f"this {record.key} has no {key}.")
         return node(record.values[key])
@@ -51,8 +51,8 @@ def read(origin: str, text: str) -> Listing:
     return listing
 
 
-def _parse(origin: str, text: str) -> Record:
-    stack, key = [Record("", 0)], None
+def _parse(origin: str, text: str) -> Element:
+    stack, key = [Element("", 0)], None
     for match in TOKEN.finditer(text):
         token = match[0]
         if token[0] == "#":
@@ -70,7 +70,7 @@ def _parse(origin: str, text: str) -> Record:
             value = ENTITY.sub(lambda entity: html.unescape(entity[0]), token.strip('"'))
             stack[-1].values[key], key = value, None
         elif len(stack) < MAX_DEPTH:
-            stack[-1].records.append(record := Record(key, match.start()))
+            stack[-1].records.append(record := Element(key, match.start()))
             stack.append(record)
             key = None
         else:

@@ -6,13 +6,13 @@ import numpy as np
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.network.graph import check_size
-from mpiqdcsg.network.matrices import Table
+from mpiqdcsg.network.matrices import SquareMatrix
 from mpiqdcsg.network.readers import objects
 from mpiqdcsg.network.readers.cells import Sheet, node
 from mpiqdcsg.network.readers.headings import repeats_labels
 
 
-def read(sheet: Sheet) -> Table:
+def read(sheet: Sheet) -> SquareMatrix:
     first = int(repeats_labels(sheet.header, sheet.rows))
     n, width = len(sheet.rows), max(map(len, sheet.rows)) - first
     if n > 1 and not sheet.header and sheet.rows[0] == [str(i) for i in range(n - 1)]:
@@ -42,7 +42,7 @@ def read(sheet: Sheet) -> Table:
     return from_array(sheet.origin, values, labels)
 
 
-def from_array(origin: str, source: Any, labels: list[str] | None = None) -> Table:
+def from_array(origin: str, source: Any, labels: list[str] | None = None) -> SquareMatrix:
     """From a NumPy array, nested lists, a SciPy sparse matrix or a data frame."""
     array = source if hasattr(source, "tocoo") else objects.numbers(origin, source)
     if len(array.shape) != 2 or array.shape[0] != array.shape[1]:
@@ -62,10 +62,10 @@ def from_array(origin: str, source: Any, labels: list[str] | None = None) -> Tab
         rows, columns, values = entries.row, entries.col, objects.numbers(origin, entries.data)
     if hasattr(source, "columns"):
         labels = [str(label) for label in source.columns]
-    return _checked(Table(origin, n, labels, rows, columns, values.astype(float)))
+    return _checked(SquareMatrix(origin, n, labels, rows, columns, values.astype(float)))
 
 
-def _checked(table: Table) -> Table:
+def _checked(table: SquareMatrix) -> SquareMatrix:
     if table.labels:
         objects.check_distinct(table.origin, table.labels)
     if (bad := np.flatnonzero(~np.isfinite(table.values) | (table.values < 0))).size:
@@ -74,4 +74,4 @@ def _checked(table: Table) -> Table:
             f"{table.values[bad[0]]:g}. An entry is positive for a link, and 0 for none."
         )
     kept = table.values > 0
-    return Table(*table[:3], table.rows[kept], table.columns[kept], table.values[kept])
+    return SquareMatrix(*table[:3], table.rows[kept], table.columns[kept], table.values[kept])

@@ -3,5 +3,3 @@
 from mpiqdcsg.problems.linear.loading import load
 from mpiqdcsg.problems.linear.model import Model
 from mpiqdcsg.problems.linear.problem import Linear
-
-__all__ = ["Linear", "Model", "load"]

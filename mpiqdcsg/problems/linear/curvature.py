@@ -1,10 +1,9 @@
 """Bounds on the curvature of each agent's objective, from its own rows alone."""
 
-import copy
-
 import numpy as np
 
 from mpiqdcsg import rng
+from mpiqdcsg.data.dealing import Portion
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.problems.linear.gradient import Gradient
@@ -17,15 +16,14 @@ STEPS = 32
 def largest_eigenvalues(rows: Rows) -> Array:
     """λmax(AᵀA) of each agent's rows A, as Lanczos's top Ritz value plus its residual."""
     agents, dim = len(rows.counts), rows.width + 1
-    unlabelled = copy.copy(rows)
-    unlabelled.targets = np.zeros_like(rows.targets)
+    unlabelled = Rows(
+        Portion(rows.features, np.zeros_like(rows.targets), rows.counts), rows.offsets
+    )
     product = Gradient(unlabelled, "squared", 1, 1.0, 0.0)
     start = np.empty(dim)
     rng.fill_normal(rng.key(0, "Lanczos"), 0, start)
-    Q, before = (
-        np.tile(start / np.sqrt(dot(start, 0, start, 0, dim)), (agents, 1)),
-        np.zeros((agents, dim)),
-    )
+    Q = np.tile(start / np.sqrt(dot(start, 0, start, 0, dim)), (agents, 1))
+    before = np.zeros((agents, dim))
     steps = min(STEPS, dim + 4)
     T = np.zeros((agents, steps + 1, steps + 1))
     for step in range(steps):

@@ -2,10 +2,9 @@
 
 import numpy as np
 
-from mpiqdcsg import rng
+from mpiqdcsg import losses, rng
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
-from mpiqdcsg.problems import losses
 from mpiqdcsg.problems.linear import products
 from mpiqdcsg.problems.linear.rows import NOTHING, Rows, base_score, tile_scores
 
@@ -31,14 +30,11 @@ class Gradient:
     ) -> None:
         running = [np.cumsum(part) for part in np.split(odds, rows.starts[1:-1])]
         self.out = np.empty((len(rows.counts), outputs * (rows.width + 1)))
+        picks, scratch = np.empty(rows.tile, np.int64), np.empty((outputs + 3, rows.tile + outputs))
         self.arguments = (
             *(*rows.matrix, rows.starts, rows.targets, losses.number_of(loss), weight, l2),
             *(batch, key, agents.astype(np.int64), np.concatenate(running)),
-            *(
-                np.empty(rows.tile, np.int64),
-                np.empty((outputs + 3, rows.tile + outputs)),
-                self.out,
-            ),
+            *(picks, scratch, self.out),
         )
 
     def __call__(self, X: Array, k: int = 0) -> Array:
@@ -98,15 +94,9 @@ def _gradient(
 
 @kernel
 def _draw(
-    stream: int,
-    done: int,
-    count: int,
-    first: int,
-    held: int,
-    running: Array,
-    picks: Array,
+    stream: int, done: int, count: int, first: int, held: int, running: Array, picks: Array,
     shares: Array,
-) -> None:
+) -> None:  # fmt: skip
     """Draw rows, each with the inverse of its probability."""
     if running.size == 0:
         for r in range(count):
@@ -119,7 +109,5 @@ def _draw(
             half = left >> 1
             row += half if running[row + half - 1] <= point else 0
             left -= half
-        picks[r], shares[r] = (
-            row,
-            total / (running[row] - (running[row - 1] if row > first else 0.0)),
-        )
+        chance = running[row] - (running[row - 1] if row > first else 0.0)
+        picks[r], shares[r] = row, total / chance

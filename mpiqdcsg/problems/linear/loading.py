@@ -1,20 +1,19 @@
 """From the user's data and options to a `Linear` problem."""
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
+from mpiqdcsg.data import shards, splits
+from mpiqdcsg.data.dealing import Dealer
+from mpiqdcsg.data.table import Reading
 from mpiqdcsg.errors import InputError, unknown
-from mpiqdcsg.interfaces import Block
-from mpiqdcsg.problems.data import shards, splits
-from mpiqdcsg.problems.data.dealing import Dealer
-from mpiqdcsg.problems.data.table import Reading
+from mpiqdcsg.interfaces import Partition, Problem
+from mpiqdcsg.losses import LOSSES
 from mpiqdcsg.problems.linear.problem import Linear
-from mpiqdcsg.problems.losses import LOSSES
 
 
 def load(
-    block: Block,
+    partition: Partition,
     names: Sequence[str],
     *,
     data: Any,
@@ -34,40 +33,35 @@ def load(
     separator: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
-) -> Linear:
+) -> Problem:
     """Collective: read the data, give each agent its rows, and set up the objective."""
     size = 0 if batch is None or batch == "full" else int(batch)
-    block.attempt(lambda: _check(data, loss, l2, l1, split, size, importance, test, holdout))
-    target = None if target is None else str(target)
-    reading = block.attempt(
-        lambda: Reading(target, _names(ignore), _names(categorical), separator, decimal, header)
+    partition.comm.run_or_raise_all(
+        lambda: _check(data, loss, split, size, importance, test, holdout)
     )
-    dealt = Dealer(block, names, reading, split, seed).deal(data, loss, test, holdout)
-    problem = Linear(block, dealt, reading, l2, l1, standardize)
-    if size:
-        problem.sample_batches(block, size, importance, seed)
-    return problem
+    reading = partition.comm.run_or_raise_all(
+        lambda: Reading(target, ignore, categorical, separator, decimal, header)
+    )
+    dealt = Dealer(partition, names, reading, split, seed).deal(data, loss, test, holdout)
+    problem = Linear(partition, dealt, reading, l2, l1, standardize)
+    return problem.batched(partition, size, importance, seed) if size else problem
 
 
 def _check(
-    data: Any, loss: str | None, l2: float | None, l1: float, split: str, batch: int,
-    importance: bool, test: Any, holdout: float | None,
-) -> None:  # fmt: skip
+    data: Any,
+    loss: str | None,
+    split: str,
+    batch: int,
+    importance: bool,
+    test: Any,
+    holdout: float | None,
+) -> None:
     if loss is not None and loss not in LOSSES:
         raise unknown("--loss", loss, LOSSES)
     splits.concentration(split)
     if shards.is_pattern(data) and split != "iid":
         raise InputError(f"--split {split} cannot move rows between shards. Leave it out.")
-    for option, value in {"--l2": l2, "--l1": l1, "--batch": batch}.items():
-        if value is not None and not 0 <= value < math.inf:
-            raise InputError(f"{option} is {value}, but must be finite and not negative.")
     if importance and not batch:
         raise InputError("--importance chooses the rows of a batch, so it needs --batch B.")
-    if holdout is not None and not 0 <= holdout < 1:
-        raise InputError(f"--holdout is {holdout}, but must be a fraction below 1, such as 0.2.")
     if holdout and test is not None:
         raise InputError("--test and --holdout both give rows to test on. Use one of them.")
-
-
-def _names(given: Sequence[str]) -> list[str]:
-    return [given] if isinstance(given, str) else [str(name) for name in given]

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from mpiqdcsg.data import readers
+from mpiqdcsg.data.cleaning import gaps, interpreted
+from mpiqdcsg.data.readers import arrays
+from mpiqdcsg.data.schema import Schema
+from mpiqdcsg.data.table import Reading, spell
 from mpiqdcsg.errors import InputError, writing
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.interfaces.cells import inert
-from mpiqdcsg.problems.data import readers
-from mpiqdcsg.problems.data.cleaning import gaps, interpreted
-from mpiqdcsg.problems.data.readers import arrays
-from mpiqdcsg.problems.data.schema import Schema
-from mpiqdcsg.problems.data.table import Reading, spell
+from mpiqdcsg.tables.escaping import inert
 
 FORMAT = 1
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
-from mpiqdcsg.problems.linear.lanes import LANES, across, add_product, load, prefetch, spread, store
+from mpiqdcsg.problems.linear.simd import LANES, across, add_product, load, prefetch, spread, store
 
 
 @kernel
@@ -26,12 +26,8 @@ def dense_scores(
 ) -> None:
     """out[r] = base + (row r)·w. Four rows at once share w, and hide one another's latency."""
     for r in range(0, count - 3, 4):
-        a, b, c, d = (
-            picks[r] * width,
-            picks[r + 1] * width,
-            picks[r + 2] * width,
-            picks[r + 3] * width,
-        )
+        a, b = picks[r] * width, picks[r + 1] * width
+        c, d = picks[r + 2] * width, picks[r + 3] * width
         A = B = C = D = spread(0.0)
         for j in range(0, width, LANES):
             rest = width - j
@@ -70,15 +66,9 @@ def dense_sums(
 
 @kernel
 def sparse_scores(
-    values: Array,
-    indices: Array,
-    pointers: Array,
-    picks: Array,
-    count: int,
-    w: Array,
-    base: float,
+    values: Array, indices: Array, pointers: Array, picks: Array, count: int, w: Array, base: float,
     out: Array,
-) -> None:
+) -> None:  # fmt: skip
     for r in range(count):
         total = base
         for entry in range(np.uint64(pointers[picks[r]]), np.uint64(pointers[picks[r] + 1])):
@@ -88,14 +78,9 @@ def sparse_scores(
 
 @kernel
 def sparse_sums(
-    values: Array,
-    indices: Array,
-    pointers: Array,
-    picks: Array,
-    count: int,
-    slopes: Array,
+    values: Array, indices: Array, pointers: Array, picks: Array, count: int, slopes: Array,
     g: Array,
-) -> None:
+) -> None:  # fmt: skip
     for r in range(count):
         slope = slopes[r]
         for entry in range(np.uint64(pointers[picks[r]]), np.uint64(pointers[picks[r] + 1])):

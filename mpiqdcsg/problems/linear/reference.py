@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpiqdcsg import losses
+from mpiqdcsg.data.schema import Schema
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
-from mpiqdcsg.problems import losses
-from mpiqdcsg.problems.data.schema import Schema
 from mpiqdcsg.problems.linear.rows import Rows
 
 MOST_OPERATIONS = 2e9

@@ -5,10 +5,10 @@ import itertools
 
 import numpy as np
 
+from mpiqdcsg.data.dealing import Portion
+from mpiqdcsg.data.matrix import Sparse, dense, entries
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
-from mpiqdcsg.problems.data.dealing import Portion
-from mpiqdcsg.problems.data.matrix import Sparse, dense, entries
 from mpiqdcsg.problems.linear import products
 
 TILE_BYTES = 16384
@@ -97,6 +97,7 @@ def _all_scores(
     X: Array, out: Array,
 ) -> None:  # fmt: skip
     run = X.shape[1] // out.shape[0]
+    matrix = values, indices, pointers, run - 1
     for i in range(X.shape[0]):
         for o in range(out.shape[0]):
             base, line = base_score(offsets, X[i], o * run, run - 1), out[o]
@@ -104,18 +105,7 @@ def _all_scores(
                 count = min(picks.size, starts[i + 1] - first)
                 for r in range(count):
                     picks[r] = first + r
-                tile_scores(
-                    values,
-                    indices,
-                    pointers,
-                    run - 1,
-                    picks,
-                    count,
-                    X[i],
-                    o * run,
-                    base,
-                    line[first:],
-                )
+                tile_scores(*matrix, picks, count, X[i], o * run, base, line[first:])
 
 
 @kernel

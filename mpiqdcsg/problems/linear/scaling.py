@@ -2,34 +2,34 @@
 
 import numpy as np
 
-from mpiqdcsg.interfaces import Array, Block, Columns
+from mpiqdcsg.data.dealing import Portion
+from mpiqdcsg.data.matrix import DENSE_FROM, Sparse, dense, entries
+from mpiqdcsg.data.schema import Schema
+from mpiqdcsg.interfaces import Array, Columns, Partition
 from mpiqdcsg.jit import kernel
-from mpiqdcsg.problems.data.dealing import Portion
-from mpiqdcsg.problems.data.matrix import DENSE_FROM, Sparse, dense, entries
-from mpiqdcsg.problems.data.schema import Schema
+from mpiqdcsg.losses import LOSSES
 from mpiqdcsg.problems.linear.rows import Rows
-from mpiqdcsg.problems.losses import LOSSES
 
 
 class Statistics:
     """Collective. It also makes the portion dense, unless all agents' rows together are sparse."""
 
-    def __init__(self, block: Block, portion: Portion) -> None:
+    def __init__(self, partition: Partition, portion: Portion) -> None:
         features = portion.features
         own = (len(features), entries(features).size, isinstance(features, Sparse))
-        rows, stored, sparse = zip(*block.everyone(own), strict=True)
+        rows, stored, sparse = zip(*partition.comm.allgather(own), strict=True)
         self.rows, self.stored, width = sum(rows), sum(stored), features.shape[1]
         if not all(sparse) or self.stored >= DENSE_FROM * self.rows * width:
             portion.features, self.stored = dense(features), self.rows * width
         local = Rows(portion)
-        self.target_mean = float(block.sum(local.per_agent(portion.targets))) / self.rows
+        self.target_mean = float(partition.sum(local.per_agent(portion.targets))) / self.rows
         sums, squares = np.empty((2, len(portion.counts), width))
         self.means = np.zeros(width)
         for _ in range(2):  # the second pass keeps the digits of a spread far below the mean
             _deviations(*local.matrix[:3], local.starts, self.means, np.empty(width), sums, squares)
-            shift = block.sum(sums) / self.rows
+            shift = partition.sum(sums) / self.rows
             self.means = self.means + shift
-        self.variances = block.sum(squares) / self.rows - shift**2
+        self.variances = partition.sum(squares) / self.rows - shift**2
         self.variances[self.variances <= (4 * np.finfo(float).eps * self.means) ** 2] = 0.0
 
     def columns(self, units: "Units | None", schema: Schema, l2: float) -> Columns:

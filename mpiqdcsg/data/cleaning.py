@@ -1,0 +1,108 @@
+"""From a reader's table to one that can be fitted: a target, and only whole, finite rows."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from mpiqdcsg.data import cells, limits
+from mpiqdcsg.data.matrix import Sparse, entries
+from mpiqdcsg.data.table import TARGET_NAMES, Reading, Table, Text, missing
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Array
+
+
+def interpreted(table: Table, reading: Reading) -> Table:
+    """The table with its text understood, and its numbers checked."""
+    if table.matrix is not None and reading.known is None and reading.names:
+        raise InputError(
+            f"{table.source} has no named columns, so --target, --ignore and --categorical do not "
+            "apply. Leave them out."
+        )
+    columns = {name: cells.interpret(table, name, reading) for name in table.columns}
+    for name, column in columns.items():
+        if not isinstance(column, Text) and (row := _too_large(column)) is not None:
+            raise _not_finite(table.cell(row, name), column[row])
+    if table.matrix is not None and (entry := _too_large(entries(table.matrix))) is not None:
+        if isinstance(table.matrix, Sparse):
+            row, feature = table.matrix.row_of_entries()[entry], table.matrix.indices[entry]
+        else:
+            row, feature = divmod(entry, table.matrix.shape[1])
+        raise _not_finite(table.cell(row, str(feature)), entries(table.matrix)[entry])
+    return replace(table, columns=columns)
+
+
+def gaps(table: Table) -> dict[str, Array]:
+    """For each column that lacks values, the rows in which it does."""
+    found = {name: missing(column) for name, column in table.columns.items()}
+    if isinstance(table.matrix, Sparse) and (holes := np.isnan(table.matrix.values)).any():
+        found["features"] = np.bincount(table.matrix.row_of_entries(), holes, len(table)) > 0
+    elif isinstance(table.matrix, np.ndarray):
+        found["features"] = np.asarray(np.isnan(table.matrix).any(axis=1))
+    return {name: rows for name, rows in found.items() if rows.any()}
+
+
+def cleaned(table: Table, reading: Reading) -> Table:
+    """The table with its target chosen, and without empty columns or incomplete rows."""
+    if len(table) == 0:
+        raise InputError(f"{table.source} has no rows of data.")
+    table = interpreted(table, reading)
+    holes = gaps(table)
+    columns, notes = dict(table.columns), list(table.notes)
+    for name in table.columns if table.matrix is None else ():
+        if name in holes and holes[name].all() and name != reading.target and not reading.known:
+            del columns[name], holes[name]
+            notes += [] if name.isdigit() else [f"Column {name!r} is empty, and was left out."]
+    table = replace(table, columns=columns, notes=notes)
+    table.target = table.target or _target(table, reading)
+    return _without(table, holes) if holes else table
+
+
+def _target(table: Table, reading: Reading) -> str:
+    if reading.target is not None:
+        if reading.target not in table.columns:
+            raise InputError(f"{table.source} has no column {reading.target!r}, the target.")
+        return reading.target
+    if not table.columns:
+        raise InputError(f"{table.source} has no column with values in it.")
+    by_name = {name.lower(): name for name in table.columns}
+    return next((by_name[name] for name in TARGET_NAMES if name in by_name), [*table.columns][-1])
+
+
+def _without(table: Table, holes: dict[str, Array]) -> Table:
+    gone = np.zeros(len(table), bool)
+    if table.matrix is None and len(holes) == len(table.columns):
+        gone = np.logical_and.reduce(list(holes.values()))  # blank rows, which were never data
+    dropped = {}
+    for name, rows in holes.items():
+        if count := int(np.count_nonzero(rows & ~gone)):
+            dropped[name] = count
+        gone |= rows
+    if gone.all():
+        worst = max(holes, key=lambda name: holes[name].sum())
+        raise InputError(
+            f"{table.source}: every row lacks a value, most often in column {worst!r}. "
+            "Fill the gaps, or leave such columns out with --ignore."
+        )
+    kept, locate = np.flatnonzero(~gone), table.locate
+    return replace(
+        table,
+        columns={name: column[kept] for name, column in table.columns.items()},
+        matrix=None if table.matrix is None else table.matrix[kept],
+        locate=lambda row: locate(int(kept[row])),
+        dropped=dropped,
+    )
+
+
+def _too_large(values: Array) -> int | None:
+    """The position of the first number beyond the limit."""
+    if values.size == 0 or max(-values.min(), values.max()) <= limits.MAGNITUDE:
+        return None
+    beyond = np.abs(values) > limits.MAGNITUDE
+    return int(beyond.argmax()) if beyond.any() else None
+
+
+def _not_finite(where: str, value: float) -> InputError:
+    return InputError(
+        f"{where}: {value:g} cannot be fitted. Numbers must be finite, and at most "
+        f"{limits.MAGNITUDE:g} in size. Correct or empty the cell."
+    )

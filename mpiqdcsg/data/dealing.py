@@ -1,0 +1,155 @@
+"""Gives each agent its rows: dealt from one source that rank 0 reads, or from its own shard."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mpiqdcsg.data import limits, shards, splits
+from mpiqdcsg.data.alignment import Outline, align, novelties, outline, remarks
+from mpiqdcsg.data.cleaning import cleaned
+from mpiqdcsg.data.matrix import Matrix, edges, stack
+from mpiqdcsg.data.readers import read
+from mpiqdcsg.data.schema import Schema
+from mpiqdcsg.data.table import Reading, Table
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Array, Partition
+
+FEW_NUMBERS = 2_000_000
+"""Up to this many rows × coefficients, rank 0 keeps a copy for the reference optimum."""
+
+
+@dataclass
+class Portion:
+    """The rows of some agents, one agent's after another's."""
+
+    features: Matrix
+    targets: Array
+    counts: Array
+
+    @property
+    def starts(self) -> Array:
+        return edges(self.counts)
+
+    def of(self, parts: Sequence[Array]) -> "Portion":
+        """A copy for agents that hold these rows."""
+        rows = np.concatenate(parts)
+        return Portion(self.features[rows], self.targets[rows], np.array([*map(len, parts)]))
+
+
+@dataclass
+class Dealt:
+    """What a rank holds once the data is dealt."""
+
+    schema: Schema
+    training: Portion
+    held_out: Portion | None
+    central: Portion | None
+    """On rank 0, every agent's training rows, if they are few and it read them all anyway."""
+    notes: list[str]
+
+
+@dataclass
+class Dealer:
+    partition: Partition
+    names: Sequence[str]
+    reading: Reading
+    split: str
+    seed: int
+
+    def deal(self, data: Any, loss: str | None, test: Any, holdout: float | None) -> Dealt:
+        """Collective."""
+        partition = self.partition
+        tables, outlines = self._read(data, self.reading, loss)
+        rows = sum(one.rows for one in outlines)
+        source = os.fspath(data) if shards.is_pattern(data) else outlines[0].source
+        schema = partition.comm.run_or_raise_all(
+            lambda: self._checked(align(source, outlines, loss), rows)
+        )
+        training, central = self._place(data, tables, schema, rows * schema.dim <= FEW_NUMBERS)
+        dealt = Dealt(schema, training, None, central, remarks(outlines, "rows"))
+        if holdout:
+            counts = np.array(partition.allgather(training.counts.tolist()))
+            quotas = partition.comm.run_or_raise_all(
+                lambda: splits.held_out_counts(holdout, counts)
+            )
+            dealt.training, dealt.held_out = self._hold_out(training, partition.agents, quotas)
+            dealt.central = central and self._hold_out(central, np.arange(len(quotas)), quotas)[0]
+        elif test is not None:
+            tables, outlines = self._read(test, schema.reading(self.reading), "squared")
+            dealt.held_out, _ = self._place(test, tables, schema, False)
+            dealt.notes += remarks(outlines, "test rows") + novelties(outlines, schema)
+        return dealt
+
+    def _checked(self, schema: Schema, rows: int) -> Schema:
+        limits.check_model(
+            schema.source, schema.dim, -(-self.partition.total // self.partition.comm.size)
+        )
+        if rows < self.partition.total:
+            raise InputError(
+                f"{schema.source} has {rows} usable rows, fewer than the {self.partition.total} "
+                "agents. Use more data, or fewer --agents."
+            )
+        return schema
+
+    def _read(
+        self, data: Any, reading: Reading, loss: str | None
+    ) -> tuple[list[Table], list[Outline]]:
+        """The tables that this rank reads, and the outlines of everyone's."""
+        partition, tables = self.partition, list[Table]()
+
+        def outlines(sources: Sequence[Any]) -> list[Outline]:
+            tables.extend(cleaned(read(source, reading), reading) for source in sources)
+            return [outline(table, loss) for table in tables]
+
+        if not shards.is_pattern(data):
+            return tables, partition.comm.run_on_root(lambda: outlines([data]))
+        pattern = os.fspath(data)
+        seen = partition.comm.allgather(
+            partition.comm.run_or_raise_all(lambda: shards.shard_names(pattern))
+        )
+        owned = partition.comm.run_or_raise_all(
+            lambda: shards.assign(pattern, set().union(*seen), self.names)
+        )
+        paths = [shards.shard_path(pattern, owned[agent]) for agent in partition.agents]
+        return tables, partition.allgather(partition.comm.run_or_raise_all(lambda: outlines(paths)))
+
+    def _place(
+        self, data: Any, tables: list[Table], schema: Schema, keep: bool
+    ) -> tuple[Portion, Portion | None]:
+        """This rank's rows, and on rank 0 a copy of all if it is to `keep` one."""
+        partition = self.partition
+        if shards.is_pattern(data):
+            return partition.comm.run_or_raise_all(lambda: _encode(tables, schema)), None
+
+        def divide() -> tuple[Portion, list[Array]]:
+            whole, classes = _encode(tables, schema), schema.classes is not None
+            return whole, splits.divide(
+                self.split, whole.targets, classes, partition.total, self.seed
+            )
+
+        nothing: Any = (None, [])
+        whole, parts = partition.comm.run_or_raise_all(
+            divide if partition.comm.rank == 0 else lambda: nothing
+        )
+        own = partition.scatter(lambda agents: whole.of([parts[agent] for agent in agents]))
+        return own, whole.of(parts) if keep and parts else None
+
+    def _hold_out(self, portion: Portion, agents: Array, quotas: Array) -> tuple[Portion, Portion]:
+        """The rows that each agent keeps, and those that it holds out."""
+        kept, held = [], []
+        for agent, first, count in zip(agents, portion.starts, portion.counts, strict=False):
+            chosen = splits.hold_out(count, quotas[agent], agent, self.seed)
+            kept.append(first + np.flatnonzero(~chosen))
+            held.append(first + np.flatnonzero(chosen))
+        return portion.of(kept), portion.of(held)
+
+
+def _encode(tables: list[Table], schema: Schema) -> Portion:
+    """The tables as numbers. The list is emptied, to free their memory."""
+    features = [schema.features(table) for table in tables]
+    targets = [schema.targets(table) for table in tables]
+    tables.clear()
+    return Portion(stack(features), np.concatenate(targets), np.array([*map(len, targets)]))

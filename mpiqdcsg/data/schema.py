@@ -1,0 +1,171 @@
+"""The columns, categories and classes that all agents agree on, and rows as numbers under them."""
+
+import itertools
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mpiqdcsg.data.matrix import DENSE_FROM, Matrix, Sparse, side_by_side
+from mpiqdcsg.data.table import Reading, Table, Text, spell
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.losses import LOSSES
+
+
+@dataclass(frozen=True)
+class Schema:
+    source: str
+    target: str
+    loss: str
+    classes: list[str] | list[float] | None
+    """In sort order; None in a regression."""
+    columns: dict[str, list[str] | None] | None
+    """A table's features, each with its categories if it has any. None for a bare matrix."""
+    span: tuple[int, int]
+    """A matrix's first feature, and one past its last."""
+
+    @property
+    def width(self) -> int:
+        if self.columns is None:
+            return self.span[1] - self.span[0]
+        return sum(1 if levels is None else len(levels) for levels in self.columns.values())
+
+    @property
+    def outputs(self) -> int:
+        return len(self.classes or ()) if LOSSES[self.loss].target == "class" else 1
+
+    @property
+    def dim(self) -> int:
+        return self.outputs * (self.width + 1)
+
+    def names(self) -> Iterator[str]:
+        """The name of each feature. A category is `column=category`."""
+        if self.columns is None:
+            yield from map(str, range(*self.span))
+        for name, levels in (self.columns or {}).items():
+            yield from [name] if levels is None else (f"{name}={level}" for level in levels)
+
+    def reading(self, given: Reading) -> Reading:
+        """How to read more rows of the same kind."""
+        columns = self.columns or {}
+        words = [name for name, levels in columns.items() if levels is not None]
+        words += [self.target] if self.classes and isinstance(self.classes[0], str) else []
+        known = [*columns, self.target]
+        return replace(given, target=self.target, ignore=(), categorical=words, known=known)
+
+    def features(self, table: Table) -> Matrix:
+        """The table's features. A category that the schema lacks sets none of its column's."""
+        if self.columns is None:
+            return self._matrix(table)
+        places, values, first = [], [], 0
+        for name, levels in self.columns.items():
+            column = table.columns.get(name)
+            if column is None:
+                raise InputError(f"{table.source} has no column {name!r}, which {self.source} has.")
+            if isinstance(column, Text):
+                if levels is None:
+                    raise not_numbers(table, name, self.source)
+                codes = _positions(column, levels)
+                places.append(first + np.maximum(codes, 0))
+                values.append(codes >= 0)
+            else:
+                places.append(np.broadcast_to(first, len(table)))
+                values.append(column)
+            first += 1 if levels is None else len(levels)
+        packed = side_by_side(values)
+        if first == len(values):
+            return packed
+        indices, pointers = np.stack(places, axis=1), np.arange(len(table) + 1) * len(values)
+        if len(values) < DENSE_FROM * first:
+            return Sparse(packed.ravel(), indices.ravel(), pointers, first)
+        whole = np.zeros((len(table), first))
+        np.put_along_axis(whole, indices, packed, axis=1)
+        return whole
+
+    def targets(self, table: Table) -> Array:
+        """The table's targets, as the loss takes them."""
+        name = table.target or self.target
+        column = table.columns[name]
+        if isinstance(column, Text):
+            if not self.classes or not isinstance(self.classes[0], str):
+                raise not_numbers(table, name, self.source)
+            codes = _positions(column, self.classes)
+        elif self.classes is None:
+            return np.array(column, np.float64)
+        else:
+            values, inverse = np.unique(column, return_inverse=True)
+            codes = _positions(
+                Text(inverse, [spell(value + 0.0) for value in values]), self.classes
+            )
+        if codes.min() < 0:
+            raise InputError(
+                f"{table.cell(int(codes.argmin()), name)}: this class is not in {self.source}, "
+                f"which has {listing(self.classes or ())}. Correct or remove the row."
+            )
+        return 2.0 * codes - 1.0 if self.outputs == 1 else codes.astype(np.float64)
+
+    def remarks(self, rows: int, variances: Array) -> list[str]:
+        """What the user should know about a table's features and classes."""
+        if self.columns is None:
+            return []
+        text = {name: levels for name, levels in self.columns.items() if levels}
+        # The variance of 1, 2, …, n. In a file sorted by class, such an id gives the answer away.
+        counters = np.isclose(variances, (rows**2 - 1) / 12, rtol=1e-9) & (rows > 20)
+        findings: dict[str, Sequence[object]] = {
+            "Read as categories": list(text),
+            "Nearly every row differs, so consider --ignore for": [
+                name for name, levels in text.items() if len(levels) > max(20, rows / 2)
+            ],
+            "Seems to number the rows, so consider --ignore for": [
+                *itertools.compress(self.names(), counters)
+            ],
+            "Spelt almost alike, but taken as different": [
+                level for levels in (*text.values(), self.classes or ()) for level in _alike(levels)
+            ],
+            "Constant, and so of no use to the model": [
+                *itertools.compress(self.names(), variances == 0)
+            ],
+        }
+        return [f"{finding}: {listing(names)}." for finding, names in findings.items() if names]
+
+    def _matrix(self, table: Table) -> Matrix:
+        matrix = table.matrix
+        if matrix is None:
+            raise InputError(f"{table.source} is a table, but {self.source} has no named columns.")
+        if table.open_ended and isinstance(matrix, Sparse):
+            return matrix.window(self.span[0], self.width)
+        if matrix.shape[1] != self.width:
+            raise InputError(
+                f"{table.source} has {matrix.shape[1]} features, but the model has {self.width}."
+            )
+        return matrix
+
+
+def not_numbers(table: Table, name: str, other: str) -> InputError:
+    column = table.columns[name]
+    assert isinstance(column, Text)
+    row = int(np.argmax(column.codes >= 0))
+    return InputError(
+        f"{table.cell(row, name)}: {column.levels[column.codes[row]][:60]!r} is not a number, but "
+        f"the column holds numbers in {other}. Correct it, or use --categorical {name!r}."
+    )
+
+
+def listing(items: Sequence[object], most: int = 6) -> str:
+    shown = ", ".join(repr(item) if isinstance(item, str) else spell(item) for item in items[:most])
+    return shown + (", …" if len(items) > most else "")
+
+
+def _alike(levels: Sequence[object]) -> list[object]:
+    groups: dict[str, list[object]] = {}
+    for level in levels:
+        key = unicodedata.normalize("NFKC", str(level)).casefold().rstrip(".")
+        groups.setdefault(key, []).append(level)
+    return [level for group in groups.values() if len(group) > 1 for level in group]
+
+
+def _positions(column: Text, levels: Sequence[object]) -> Array:
+    position = {spell(level): code for code, level in enumerate(levels)}
+    return column.spread([position.get(level, -1) for level in column.levels], -1)

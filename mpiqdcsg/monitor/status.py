@@ -1,0 +1,102 @@
+"""How a run ended, and what to tell the user if that was badly."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from mpiqdcsg.gossip import Channels
+from mpiqdcsg.monitor.monitor import Monitor
+from mpiqdcsg.stopping import StopReason
+
+UNSTABLE = 100.0
+"""A run that ends with its gradients this many times steeper than at the start has diverged."""
+CLIMBED = 10.0
+"""So has a fit whose objective is this many times higher, if its gradients are any steeper."""
+SATURATED = 0.25
+"""The share of late rounds in which one agent clips, beyond which the range holds the run back."""
+
+
+@dataclass(frozen=True)
+class Clipping:
+    values: int
+    """All that were clipped."""
+    share: float | None
+    """The worst agent's share of rounds with any, weighted to the end. None with no range."""
+    range: Sequence[float] | None
+    """That of the channel on which it clipped them."""
+
+    @classmethod
+    def of(cls, channels: Channels, k: int) -> "Clipping":
+        """Collective."""
+        partition, values, shares = channels.partition, 0, {}
+        for channel in channels.opened.values():
+            if (tally := channel.clipping()) is not None:
+                values += int(partition.sum(tally[:, 0]))
+                shares[channel] = float(partition.max(tally[:, 1])) / ((k + 0.5) ** 5 / 5)
+        if not shares:
+            return cls(0, None, None)
+        worst = max(shares, key=shares.__getitem__)
+        return cls(values, shares[worst], worst.codec.format.constants.get("range"))
+
+
+def final_status(monitor: Monitor, k: int, reason: StopReason, clipping: Clipping) -> StopReason:
+    """The last word on a run that stopped for `reason`."""
+    measurement = monitor.measurement(k)
+    if not math.isfinite(measurement.size):
+        return StopReason.DIVERGED
+    if reason.paused or reason in (StopReason.CALLBACK, StopReason.DIVERGED):
+        return reason
+    if monitor.tolerance and measurement.error <= monitor.tolerance:
+        return StopReason.TOLERANCE
+    # Inside its range, a coarse quantizer's noise may well dwarf the first gradients.
+    evaluator, X = monitor.evaluator, monitor.algorithm.answer()
+    if clipping.share != 0:
+        # Some losses on data have bounded gradients, so there it is the objective that runs away.
+        climbed = clipping.share is None and evaluator.problem.columns is not None
+        climbed = climbed and evaluator.worse(measurement.metrics["objective"], CLIMBED)
+        if evaluator.steeper(X, 1.0 if climbed else UNSTABLE):
+            return StopReason.DIVERGED
+    if (clipping.share or 0) > SATURATED:
+        return StopReason.SATURATED
+    return StopReason.NOT_CONVERGED if monitor.tolerance else reason
+
+
+def failure_message(summary: Mapping[str, Any], clipping: Clipping) -> str | None:
+    k, settings = f"{summary['iterations']:,}", summary["settings"]
+    match summary["stop_reason"]:
+        case StopReason.DIVERGED:
+            steps = "Use smaller steps, or leave them to be derived. " if "step" in settings else ""
+            return (
+                f"the run diverged by round {k}. {steps}Every agent's objective must be smooth "
+                "and convex. More --bits may help."
+            )
+        case StopReason.SATURATED:
+            ends = " [{:g}, {:g}]".format(*clipping.range) if clipping.range else ""
+            cure = "Give a wider --range" if "range" in settings else "The algorithm must widen it"
+            return (
+                f"values were still being clipped at the edge of the range{ends} when the run "
+                f"ended in round {k}, so the answer is biased. {cure}."
+            )
+        case StopReason.NOT_CONVERGED:
+            reached = math.inf if summary["error"] is None else summary["error"]
+            return (
+                f"after {k} rounds the error is at most {reached:.2g}, which misses the tolerance "
+                f"{settings['tolerance']:g}. {_cure(summary)}."
+            )
+    return None
+
+
+def _cure(summary: Mapping[str, Any]) -> str:
+    settings = summary["settings"]
+    if not summary["exact"]:
+        return "Loosen --tolerance, or use primal-dual with --batch full, which is exact"
+    if summary["iterations"] >= summary["most_iterations"]:
+        return "Allow more --iterations (--resume goes on from here), or loosen --tolerance"
+    if settings["data"] is None:
+        advice = "check that the objective is smooth and strongly convex"
+    elif not settings["l2"]:
+        advice = "give a positive --l2, without which separable classes have no optimum"
+    else:
+        advice = "raise --l2" if settings["standardize"] else "try --standardize, or raise --l2"
+    return f"It has stopped improving: {advice}; or loosen --tolerance"

@@ -1,0 +1,1 @@
+"""Tables of text, as users save them and as the package writes them."""

@@ -1,0 +1,32 @@
+"""Operations on a row for each agent. Unlike BLAS, they add in the same order on every layout."""
+
+import numpy as np
+
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.jit import kernel
+
+
+@kernel
+def axpy(X: Array, scale: float, Y: Array) -> None:
+    """X += scale·Y, with no temporary."""
+    for i in range(X.shape[0]):
+        for j in range(X.shape[1]):
+            X[i, j] += scale * Y[i, j]
+
+
+def norms(rows: Array) -> Array:
+    return np.sqrt(dots(rows, rows))
+
+
+def dots(A: Array, B: Array) -> Array:
+    _dots(A, B, out := np.empty(len(A)))
+    return out
+
+
+@kernel
+def _dots(A: Array, B: Array, out: Array) -> None:
+    for i in range(len(A)):
+        total = 0.0
+        for j in range(A.shape[1]):
+            total += A[i, j] * B[i, j]
+        out[i] = total

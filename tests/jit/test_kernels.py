@@ -1,0 +1,120 @@
+"""Compiling, the cache, and running without either. Each uses numba beyond its documented interface
+(see mpiqdcsg/jit/internals.py), so these tests are the ones to fail when numba changes."""
+
+import json
+from pathlib import Path
+
+import pytest
+from launching import finish, launcher, python, start
+
+from mpiqdcsg import algorithms, codecs
+
+CALLER = """
+import sys, numpy as np, callee
+from mpiqdcsg.jit import kernel
+from limits import OFFSET
+
+@kernel
+def total(x):
+    return callee.scaled(x[0]) + callee.scaled(x[1]) + OFFSET
+
+def main(dtype):
+    found = total(np.array([1, 2], dtype))
+    statistics = total.compiled.stats
+    print(found, len(statistics.cache_hits), "numba.np.linalg" in sys.modules)
+"""
+CALLEE = "from mpiqdcsg.jit import kernel\n\n@kernel\ndef scaled(x):\n    return {} * x\n"
+CACHE = {"NUMBA_CACHE_DIR": "cache", "PYTHONDONTWRITEBYTECODE": "1"}
+
+
+@pytest.fixture
+def modules():
+    Path("caller.py").write_text(CALLER)
+    Path("callee.py").write_text(CALLEE.format(10))
+    Path("limits.py").write_text("OFFSET = 0")
+
+
+def command(dtype="int64", before=""):
+    return "-c", f"{before}\nimport caller; caller.main({dtype!r})"
+
+
+def call(*arguments, **env):
+    """The kernel's result, its hits in the cache, and whether numba's array library was loaded."""
+    return python(*command(*arguments), env=CACHE | env).stdout.split()
+
+
+def test_a_cached_kernel_loads_without_the_array_library(modules):
+    assert call() == ["30", "0", "True"]
+    assert call() == ["30", "1", "False"]
+
+
+def test_editing_a_called_kernel_or_a_constant_recompiles_the_caller(modules):
+    assert call()[:2] == ["30", "0"]
+    Path("callee.py").write_text(CALLEE.format(20))
+    assert call()[:2] == ["60", "0"]
+    Path("limits.py").write_text("OFFSET = 1")
+    assert call()[:2] == ["61", "0"]
+
+
+def test_hosts_that_share_a_cache_never_write_one_file_for_different_code(modules):
+    """Each host has its own lock. Whatever their race, files of one name are then for one key."""
+    hosts = {
+        "a": ("int64", {}),
+        "b": ("float64", {}),
+        "c": ("int64", {"NUMBA_CPU_NAME": "generic"}),
+    }
+    names = []
+    for host, (dtype, env) in hosts.items():
+        call(dtype, **env, NUMBA_CACHE_DIR=host)
+        names.append({path.name for path in Path(host).rglob("*.nb?")})
+    assert all(names) and len(set.union(*names)) == sum(map(len, names))
+
+    racing = [
+        start([*launcher(None), *command(dtype)], env=CACHE | env | {"TMPDIR": host})
+        for host, (dtype, env) in hosts.items()
+    ]
+    assert [float(finish(process).stdout.split()[0]) for process in racing] == [30] * 3
+    for dtype, env in hosts.values():
+        found, hits, _ = call(dtype, **env)
+        assert (float(found), hits) == (30, "1")
+
+
+def test_it_runs_where_nothing_can_be_locked(modules):
+    refuse = "import fcntl\ndef flock(*_): raise OSError(37, 'No locks')\nfcntl.flock = flock"
+    assert call("int64", refuse)[0] == "30"
+
+
+def test_with_no_other_folder_it_caches_in_a_private_temporary_one_or_not_at_all(modules, tmp_path):
+    Path("__pycache__").touch()  # a file in a folder's place stops even root
+    nowhere = dict.fromkeys(("NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"), "/dev/null/none")
+    nowhere["TMPDIR"] = str(tmp_path)
+    assert [call(**nowhere)[:2] for _ in range(2)] == [["30", "0"], ["30", "1"]]
+    (folder,) = tmp_path.glob("mpiqdcsg-*")
+    folder.chmod(0o777)
+    assert call(**nowhere)[:2] == ["30", "0"]
+
+
+SCRIPT = """
+import json, sys, mpiqdcsg
+from mpiqdcsg.algorithms import qdcsg
+entered = set()
+sys.settrace(lambda frame, *_: entered.add(frame.f_code.co_name))
+found = [mpiqdcsg.solve(**run).solution.ravel().tolist() for run in json.loads(sys.argv[1])]
+print(json.dumps([found, "equation_15" in entered]))
+"""
+
+
+def test_without_the_compiler_a_debugger_enters_kernels_and_results_agree():
+    small = {"agents": 3, "graph": "path", "iterations": 18}
+    runs = [{"algorithm": name} for name in algorithms.ALL]
+    runs += [{"algorithm": "choco", "codec": name} for name in codecs.ALL if name != "random"]
+    runs += [{"drop": 0.3, "bits": 5, "dim": 70}, {"graph": "matchings"}, {"average_every": 3}]
+    runs += [{"data": "sklearn:iris", "iterations": 2}, {"data": "sklearn:diabetes"}]
+    listed = json.dumps([small | run for run in runs])
+    (compiled, entered), (interpreted, stepped) = (
+        json.loads(python("-c", SCRIPT, listed, env={"NUMBA_DISABLE_JIT": off}).stdout)
+        for off in "01"
+    )
+    assert stepped and not entered
+    for run, ours, theirs in zip(runs, compiled, interpreted, strict=True):
+        assert theirs == pytest.approx(ours, rel=1e-5), run

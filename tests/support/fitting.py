@@ -1,0 +1,38 @@
+"""Loads data in this process, for the tests of readers and linear models."""
+
+import numpy as np
+import pytest
+
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.problems.linear import load
+from mpiqdcsg.transport import Comm, Partition
+
+COMM = Comm.alone()
+
+
+def partition(agents):
+    return Partition(COMM, np.arange(agents))
+
+
+def loaded(data, agents=3, names=None, **options):
+    names = names or [str(agent) for agent in range(agents)]
+    return load(partition(len(names)), names, data=data, **options)
+
+
+def everywhere(problem, x):
+    return np.tile(x, (len(problem.rows.counts), 1))
+
+
+def mean_gradient(problem, x):
+    return problem.exact_gradient(everywhere(problem, x)).mean(axis=0)
+
+
+def notes(problem):
+    return " ".join(problem.describe()["notes"])
+
+
+def refused(data, *phrases, **options):
+    with pytest.raises(InputError) as caught:
+        loaded(data, **options)
+    for phrase in phrases:
+        assert phrase in str(caught.value)

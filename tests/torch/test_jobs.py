@@ -1,0 +1,98 @@
+"""Whole training jobs: the example, and the ways in which a job must end."""
+
+import importlib.util
+import re
+import sys
+from pathlib import Path
+
+import launching
+import pytest
+
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+full = pytest.mark.full
+ONE_THREAD = {"OMP_NUM_THREADS": "1"}
+START = """
+import sys, time, torch, mpiqdcsg
+model = torch.nn.Linear(1000, 1000)
+optimizer = mpiqdcsg.torch.GossipOptimizer(torch.optim.SGD(model.parameters()), graph="ring")
+second = optimizer.agent == 1
+optimizer.step()
+"""
+
+
+def script(ending):
+    Path("train.py").write_text(START + ending)
+    return "train.py"
+
+
+@needs_torch
+@pytest.mark.parametrize("ranks", [2, pytest.param(None, marks=full), pytest.param(4, marks=full)])
+def test_the_example_learns(ranks):
+    example = launching.ROOT / "examples/train_digits.py"
+    out = launching.python(example, ranks=ranks, env=ONE_THREAD).stdout
+    assert float(re.fullmatch(r"test accuracy ([\d.]+)%.*\n", out)[1]) > 95
+
+
+@needs_torch
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        (
+            "if second: model.bias.data[3] = torch.nan\nfor _ in range(3): optimizer.step()",
+            "parameter 1 of group 0 holds a NaN or an infinity on rank 1",
+        ),
+        ("while second: optimizer.step()", "rank 0 ended after round 1, but rank 1 went on"),
+        pytest.param("if second: optimizer.step()", "rank 0 ended after round 1", marks=full),
+        pytest.param(
+            "if second: optimizer.averaged_model(model)",
+            "rank 1 called averaged_model after round 1",
+            marks=full,
+        ),
+        pytest.param(
+            "if second: model.bias.data[3] = 1 / 0\nfor _ in range(3): optimizer.step()",
+            "ZeroDivisionError",
+            marks=full,
+        ),
+    ],
+    ids=["nan", "uneven steps", "one more step", "averaged alone", "exception"],
+)
+def test_one_ranks_fault_ends_the_job(ending, message):
+    done = launching.python(script(ending), ranks=2, status=None, env=ONE_THREAD, timeout=90)
+    assert done.returncode != 0 and done.stderr.count(message) == 1, done.stderr
+
+
+@needs_torch
+@full
+def test_a_script_may_finalize_mpi_itself():
+    launching.python(script("from mpi4py import MPI\nMPI.Finalize()"), ranks=2, env=ONE_THREAD)
+
+
+@needs_torch
+def test_torchrun_is_refused():
+    local = ["--nproc-per-node=2", "--standalone", "--local-addr=127.0.0.1"]
+    done = launching.run([sys.executable, "-m", "torch.distributed.run", *local, script("")], 1)
+    assert "Start it with MPI instead" in done.stderr
+
+
+def test_without_pytorch_the_package_imports_and_names_the_extra():
+    hidden = "import sys; sys.modules['torch'] = None; import mpiqdcsg; mpiqdcsg.Gossip"
+    done = launching.python("-c", f"{hidden}; print('fine'); mpiqdcsg.torch", status=1)
+    assert done.stdout == "fine\n" and "mpiqdcsg[torch]" in done.stderr
+
+
+def test_one_process_refuses_what_ranks_would():
+    import torch
+
+    from mpiqdcsg import InputError
+    from mpiqdcsg.torch import GossipOptimizer
+
+    sgd = torch.optim.SGD(torch.nn.Linear(2, 1).parameters(), 0.1)
+    assert GossipOptimizer(sgd, graph="regular:3", bits=12).agents == 1
+    for wrong, message in [
+        ({"grpah": "ring"}, "Did you mean 'graph'"),
+        ({"bits": 99}, "from 1 to 32"),
+        ({"graph": "rnig"}, "Did you mean 'ring'"),
+        ({"codec": "bucket", "bits": 9}, "takes 1 to 8 bits"),
+    ]:
+        with pytest.raises(InputError, match=message):
+            GossipOptimizer(sgd, **wrong)
