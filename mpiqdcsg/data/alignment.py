@@ -12,7 +12,10 @@ from mpiqdcsg.data.matrix import Sparse
 from mpiqdcsg.data.schema import Schema, listing
 from mpiqdcsg.data.table import Table, Text
 from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Array
 from mpiqdcsg.losses import LOSSES
+
+FEW_LABELS = 26
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,7 @@ def outline(table: Table, loss: str | None) -> Outline:
         found = np.unique(target) + 0.0
         if classes:
             limits.check_categories(table.source, table.target, len(found))
-        if classes or len(found) <= (1 if loss else 2):
+        if classes or len(found) <= (1 if loss else 2) or (not loss and _labels(table, found)):
             values = found.tolist()
     if table.matrix is not None:
         from_one = (
@@ -59,6 +62,11 @@ def outline(table: Table, loss: str | None) -> Outline:
         *(table.source, len(table), table.target, columns, values, table.classes),
         *(span, table.open_ended, table.dropped, table.notes, table.decimal, table.doubtful),
     )
+
+
+def _labels(source: Table | Outline, values: Sequence[float] | Array) -> bool:
+    """Whether these are the few whole numbers that name classes in a LIBSVM file."""
+    return source.open_ended and len(values) <= FEW_LABELS and not np.any(np.mod(values, 1))
 
 
 def align(source: str, outlines: Sequence[Outline], loss: str | None) -> Schema:
@@ -82,7 +90,8 @@ def align(source: str, outlines: Sequence[Outline], loss: str | None) -> Schema:
     values: Any = words
     if words is None and all(one.values is not None for one in outlines):
         values = sorted({value for one in outlines for value in one.values or ()})
-    loss = _loss(f"{source}: the target {first.target!r}", values, bool(words), first.classes, loss)
+    classes = first.classes or (values is not None and _labels(first, values))
+    loss = _loss(f"{source}: the target {first.target!r}", values, bool(words), classes, loss)
     spans = [one.span for one in outlines if one.span] or [(0, 0)]
     schema = Schema(
         source,
@@ -119,7 +128,9 @@ def novelties(outlines: Sequence[Outline], schema: Schema) -> list[str]:
         f"{name}={level}"
         for name, levels in (schema.columns or {}).items()
         for one in outlines
-        for level in set(one.columns[name] or ()).difference(levels or ())
+        for level in set(one.columns[name] or ()).difference(
+            levels or (), [schema.references.get(name)]
+        )
     }
     return (
         [f"Only in the test rows, and so given no weight: {listing(sorted(new))}."] if new else []

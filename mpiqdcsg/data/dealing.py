@@ -58,6 +58,8 @@ class Dealer:
     reading: Reading
     split: str
     seed: int
+    spared: int | None = None
+    """Unless None, columns of categories get reference levels, after this many."""
 
     def deal(self, data: Any, loss: str | None, test: Any, holdout: float | None) -> Dealt:
         """Collective."""
@@ -68,6 +70,8 @@ class Dealer:
         schema = partition.comm.run_or_raise_all(
             lambda: self._checked(align(source, outlines, loss), rows)
         )
+        if self.spared is not None:
+            schema = schema.with_references(self.spared)
         training, central = self._place(data, tables, schema, rows * schema.dim <= FEW_NUMBERS)
         dealt = Dealt(schema, training, None, central, remarks(outlines, "rows"))
         if holdout:

@@ -3,7 +3,8 @@
 import itertools
 import unicodedata
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -25,6 +26,17 @@ class Schema:
     """A table's features, each with its categories if it has any. None for a bare matrix."""
     span: tuple[int, int]
     """A matrix's first feature, and one past its last."""
+    references: dict[str, str] = field(default_factory=dict)
+    """For some columns, a category that has no feature, and that the others are compared with."""
+
+    def with_references(self, spared: int) -> "Schema":
+        """In each column of categories after the first `spared`, the first is the reference."""
+        several = [name for name, levels in (self.columns or {}).items() if len(levels or ()) > 1]
+        columns: Any = self.columns and dict(self.columns)
+        references = {name: columns[name][0] for name in several[spared:]}
+        for name in references:
+            columns[name] = columns[name][1:]
+        return replace(self, columns=columns, references=references)
 
     @property
     def width(self) -> int:
@@ -111,10 +123,12 @@ class Schema:
         if self.columns is None:
             return []
         text = {name: levels for name, levels in self.columns.items() if levels}
+        whole = [[self.references.get(name, ""), *levels] for name, levels in text.items()]
         # The variance of 1, 2, …, n. In a file sorted by class, such an id gives the answer away.
         counters = np.isclose(variances, (rows**2 - 1) / 12, rtol=1e-9) & (rows > 20)
         findings: dict[str, Sequence[object]] = {
             "Read as categories": list(text),
+            "Reference levels": [f"{name}={level}" for name, level in self.references.items()],
             "Nearly every row differs, so consider --ignore for": [
                 name for name, levels in text.items() if len(levels) > max(20, rows / 2)
             ],
@@ -122,7 +136,7 @@ class Schema:
                 *itertools.compress(self.names(), counters)
             ],
             "Spelt almost alike, but taken as different": [
-                level for levels in (*text.values(), self.classes or ()) for level in _alike(levels)
+                level for levels in (*whole, self.classes or ()) for level in _alike(levels)
             ],
             "Constant, and so of no use to the model": [
                 *itertools.compress(self.names(), variances == 0)
