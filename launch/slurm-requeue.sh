@@ -16,11 +16,13 @@ for word in "$@"; do
     [[ $word == --out=* ]] && out=${word#--out=}
     before=$word
 done
+out=${out/#\~/$HOME}
 
 # MPICH speaks PMI-2. For any other MPI the site's default holds, unless SLURM_MPI_TYPE is set.
 [[ $(mpirun --version 2>&1) == HYDRA* ]] && export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
-srun --kill-on-bad-exit python -m mpiqdcsg "$@" --out "$out" --resume
+if [[ -e $out/settings.json ]]; then set -- "$@" --resume; fi
+srun --kill-on-bad-exit python -m mpiqdcsg "$@" --out "$out"
 
-if grep -Eq '"stop_reason": "(signal|time_limit)"' "${out/#\~/$HOME}/summary.json"; then
+if grep -Eq '"stop_reason": "(signal|time_limit)"' "$out/summary.json"; then
     scontrol requeue "$SLURM_JOB_ID"
 fi

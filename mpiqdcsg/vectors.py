@@ -1,5 +1,7 @@
 """Operations on a row for each agent. Unlike BLAS, they add in the same order on every layout."""
 
+import math
+
 import numpy as np
 
 from mpiqdcsg.interfaces import Array
@@ -30,3 +32,16 @@ def _dots(A: Array, B: Array, out: Array) -> None:
         for j in range(A.shape[1]):
             total += A[i, j] * B[i, j]
         out[i] = total
+
+
+def squares(X: Array) -> Array:
+    """Each row's squared norm, added pairwise."""
+    return np.square(X).sum(axis=-1)
+
+
+def norm(x: Array) -> float:
+    return math.sqrt(squares(x))
+
+
+def ratio(part: float, whole: float) -> float:
+    return 0.0 if part == 0 else part / whole if whole > 0 else math.inf

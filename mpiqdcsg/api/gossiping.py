@@ -1,5 +1,6 @@
 """`Gossip`: the round without the engine, for users' own algorithms."""
 
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -11,12 +12,17 @@ from mpiqdcsg.engine.assembly import PAPERS_AGENTS, shared_network
 from mpiqdcsg.engine.resume import check_agreement
 from mpiqdcsg.errors import InputError, unknown
 from mpiqdcsg.gossip import Channels
+from mpiqdcsg.gossip.channel import Channel
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.settings import checked, validate
 from mpiqdcsg.settings.catalogue import in_group
 from mpiqdcsg.settings.declaration import NETWORK
 from mpiqdcsg.transport import Comm, Partition
 from mpiqdcsg.transport.comm import end_job_on_uncaught_errors
+from mpiqdcsg.transport.lockstep import Lockstep
+
+RULE = "All ranks must call a Gossip's methods together."
+SPIN_SECONDS = 0.02
 
 
 class Gossip:
@@ -36,6 +42,10 @@ class Gossip:
         coarse = not channels.codec.traits & {"grid", "precise"}
         self._gossip = ranks.run_collective(lambda: ChocoGossip(channels.open, "x", coarse))
         self._channel, self._range = channels.opened["x"], channels.constants.get("range")
+        self._lockstep, self._closed = None, False
+        if ranks.size > 1:
+            self._lockstep = Lockstep(ranks, channels.streams.target_ranks.tolist(), RULE)
+            channels.observe(partial(_await_frames, self._lockstep))
 
     def mix(self, x: ArrayLike) -> Array:
         """One round: x − γ(I − A)Q, where Q is what the frames of x decode to.
@@ -71,10 +81,16 @@ class Gossip:
 
     def mean(self, x: ArrayLike) -> Array:
         """The mean over all agents. It is a measurement: it sends floats, and is not counted."""
-        return self._partition.sum(self._rows(x)) / self._partition.total
+        X = self._rows(x)
+        if self._lockstep:
+            self._lockstep.meet("called mean")
+        return self._partition.sum(X) / self._partition.total
 
     def close(self) -> None:
-        """Free its communicators, of which MPI has only so many."""
+        """Free its communicators, of which MPI has only so many. A second call does nothing."""
+        if self._lockstep and not self._closed:
+            self._lockstep.close()
+        self._closed = True
         self._channels.close()
         self._partition.comm.close()
 
@@ -91,6 +107,8 @@ class Gossip:
         raise InputError(f"agent {agent} has {fault} in round {self.rounds}")
 
     def _rows(self, x: ArrayLike) -> Array:
+        if self._closed:
+            raise InputError("this Gossip is closed")
         X, shape = np.ascontiguousarray(x, np.float64), (len(self.agents), self.dim)
         if X.shape != shape and (1, *X.shape) != shape:
             raise InputError(f"x has shape {X.shape}, and this rank's agents need {shape}")
@@ -104,6 +122,12 @@ class Gossip:
                 agent, neighbour = self.network.targets[links[n]], self.network.sources[links[n]]
                 found[int(agent)][int(neighbour)] = of_slot((mine if outward else theirs)[n])
         return found
+
+
+def _await_frames(lockstep: Lockstep, channel: Channel) -> None:
+    """MPI's own wait would never notice that a neighbour has left."""
+    lockstep.begin([channel.arrived], background=False)
+    lockstep.wait(SPIN_SECONDS)
 
 
 def join(comm: Comm, settings: dict[str, Any], midpoints: bool = False) -> Channels:

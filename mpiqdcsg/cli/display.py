@@ -124,7 +124,7 @@ def outcome_rows(summary: Summary, path: Path) -> dict[str, str | None]:
         fitted = f"target {settings['target']}, {fitted}"
     stop = "within {:.2g} of the optimum, relative (certified)"
     if not summary["certified"]:
-        stop = "{:.2g}, on the gradient norm (not a certificate)"
+        stop = "about {:.2g}, relative (an estimate, not a certificate)"
     saving = f", {bits / (64 * summary['dim'] * k):.1%} of float64's" if bits else ""
     reason = StopReason(summary["stop_reason"])
     return {
@@ -133,7 +133,7 @@ def outcome_rows(summary: Summary, path: Path) -> dict[str, str | None]:
         "size": f"{counted(summary['agents'], 'agent')} on {counted(summary['ranks'], 'rank')}, "
         f"dimension {summary['dim']:,}",
         "model": fitted,
-        "error": shown("error", stop) if settings["tolerance"] else None,
+        "error": shown("error", stop),
         "consensus error": shown("consensus_error", "{:.3g}"),
         "optimality error": shown("optimality_error", "{:.3g}"),
         "gradient norm": shown("gradient_norm", "{:.3g}"),

@@ -1,6 +1,7 @@
 """From settings to the parts of a job: network, problem, channels and algorithm."""
 
 import hashlib
+import json
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields, replace
@@ -26,6 +27,7 @@ from mpiqdcsg.store.folder import write_solution
 from mpiqdcsg.transport import Comm, Partition
 
 PAPERS_AGENTS = 25
+DEFAULT_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Job:
 
     @property
     def tolerance(self) -> float | None:
-        by_default = 1e-6 if self.exact and self.settings.iterations is None else None
+        by_default = DEFAULT_TOLERANCE if self.exact and self.settings.iterations is None else None
         return self.settings.tolerance or by_default
 
     def limits(self) -> tuple[int, float]:
@@ -93,6 +95,7 @@ class Job:
         return {
             "network": self.network.fingerprint,
             "data": hashlib.sha256(f"{self.problem.dim} {data}".encode()).hexdigest(),
+            "names": hashlib.sha256(json.dumps(self.problem.names()).encode()).hexdigest(),
             "start": hashlib.sha256(self.start.data).hexdigest(),
         }
 

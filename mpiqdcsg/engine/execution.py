@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -55,10 +56,14 @@ def execute(
         path, saved, summary = comm.run_on_root(lambda: _claim(stack, given))
         if saved:
             given = comm.run_or_raise_all(lambda: resume.inherit(saved, given, path))
+        else:
+            comm.run_or_raise_all(lambda: resume.check_something_to_run(given, path))
         # A lone process keeps no other waiting, and may be someone's notebook or debugger.
         if comm.size > 1 or "stall_timeout" in given:
             stack.enter_context(watching(comm, given.get("stall_timeout", Settings.stall_timeout)))
         job, identity = prepare(comm, given, saved, path)
+        if summary:
+            comm.run_collective(partial(resume.check_same_result, job, summary, path))
         if summary and resume.is_finished(summary, job):
             job.channels.close()
             return Outcome(path, summary, None)

@@ -3,19 +3,23 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
+import numpy as np
+
 from mpiqdcsg.engine.assembly import Job
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import GraphConstants
+from mpiqdcsg.interfaces import Array, GraphConstants
+from mpiqdcsg.monitor import Evaluator
 from mpiqdcsg.options import spelt
 from mpiqdcsg.settings import record
 from mpiqdcsg.settings.catalogue import marked
 from mpiqdcsg.settings.reading import recordable
 from mpiqdcsg.stopping import StopReason
 from mpiqdcsg.store.files import FORMAT, plain, read_json
-from mpiqdcsg.store.folder import SETTINGS
+from mpiqdcsg.store.folder import SETTINGS, SOLUTION
 from mpiqdcsg.store.summary import Summary
 from mpiqdcsg.transport import Comm
 from mpiqdcsg.version import __version__
@@ -86,7 +90,16 @@ def read_record(folder: Path) -> RunRecord:
             f"{folder / SETTINGS} is damaged or was edited: it does not match its checksum. "
             "Restore it from a copy. What may change is changed by options, beside --resume."
         )
+    if (resolved := saved["resolved"])["data"] is not None and "intercept" not in resolved:
+        saved["given"] |= penalized(resolved["loss"])
     return cast(RunRecord, saved)
+
+
+def penalized(loss: str | None) -> dict[str, Any]:
+    """The settings that give the objective of a run on data which release 0.1.0 stored."""
+    return {"intercept": "penalized", "loss": loss} | (
+        {"huber_delta": 1.0} if loss == "huber" else {}
+    )
 
 
 def inherit(saved: RunRecord, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:
@@ -117,9 +130,48 @@ def check_same_run(saved: RunRecord, now: Mapping[str, Any], folder: Path) -> No
                 f"the {name} ({option}) has changed since the run in {folder} began. "
                 "Restore it, or give another --out for a new run."
             )
+    if saved["fingerprints"].get("names") not in (None, now["fingerprints"]["names"]):
+        raise InputError(
+            f"the data's columns or classes have been renamed since the run in {folder} began. "
+            "Restore them, or give another --out for a new run."
+        )
     before, after = (run["resolved"].get("objective") for run in (saved, now))
     if before != after:
         raise InputError(f"--objective is {after}, but the run in {folder} has {before}")
+
+
+def check_something_to_run(given: Mapping[str, Any], folder: Path) -> None:
+    if given.get("resume") and given.keys() <= marked("free"):
+        raise InputError(
+            f"there is nothing to resume in {folder}, and no problem was given. Check --out, or "
+            "leave out --resume to solve the paper's problem."
+        )
+
+
+def check_same_objective(job: Job, x: Array, slope: float | None, folder: Path) -> None:
+    """Collective. A user's function has no fingerprint, but must still have this ‖∇f‖ at x."""
+    if job.settings.objective is None or slope is None:
+        return
+    if not Evaluator(job.partition, job.problem, job.start).has_slope(x, slope):
+        raise InputError(
+            f"the objective has changed since the run in {folder} was saved: its gradient there is "
+            "no longer the same. Restore it, or give another --out for a new run."
+        )
+
+
+def check_same_result(job: Job, summary: Summary, folder: Path) -> None:
+    """Collective. Whether the objective is still the one that the summary is about."""
+
+    def saved_mean() -> Array | None:
+        with suppress(OSError, ValueError, EOFError):  # whoever reads the solution says so
+            mean = np.load(folder / SOLUTION, mmap_mode="r", allow_pickle=False).mean(axis=0)
+            return np.asarray(mean) if mean.shape == job.start.shape else None
+        return None
+
+    if job.settings.objective is None or summary["stop_reason"] == StopReason.DIVERGED:
+        return
+    if (x := job.partition.comm.run_on_root(saved_mean)) is not None:
+        check_same_objective(job, x, summary["gradient_norm"], folder)
 
 
 def is_finished(summary: Summary, job: Job) -> bool:
@@ -135,7 +187,7 @@ def is_finished(summary: Summary, job: Job) -> bool:
         return True
     if job.tolerance and job.tolerance != ran.get("tolerance"):
         return False
-    if reason is StopReason.ALGORITHM:
+    if reason in (StopReason.ALGORITHM, StopReason.PRECISION):
         return True
     return ran.get("iterations") is None if cap is None else cap <= summary["iterations"]
 

@@ -13,6 +13,7 @@ import numpy as np
 from mpiqdcsg.engine.assembly import Job, save_rows
 from mpiqdcsg.engine.hooks import PauseHook, PeriodicHook, ProgressHook
 from mpiqdcsg.engine.loop import Clock, Hook, iterate
+from mpiqdcsg.engine.resume import check_same_objective
 from mpiqdcsg.engine.summary import summarise
 from mpiqdcsg.errors import writing
 from mpiqdcsg.interfaces import Array, KeyedRows
@@ -76,6 +77,9 @@ class Run:
             self.clock = Clock(facts["iterations"], facts["seconds"])
             self.monitor.resume(Memory(**facts["monitor"]))
             self.published, self.earlier = facts["published"], facts["bytes"]
+            self.comm.run_collective(
+                lambda: check_same_objective(self.job, self._mean(), facts.get("slope"), self.path)
+            )
             self.comm.run_on_root(
                 lambda: check_metrics(self.path / folder.METRICS, facts["metrics"])
             )
@@ -141,6 +145,8 @@ class Run:
             ),
             "capture": self.capture.lengths if self.capture else {},
         }
+        if self.job.settings.objective is not None:
+            facts["slope"] = self.monitor.evaluator.slope(self._mean())
         checkpoint.save(self.partition, self.path / folder.CHECKPOINT, self.state(), facts)
 
     def traffic(self) -> tuple[int, int]:
@@ -180,16 +186,22 @@ class Run:
         if self.capture:
             self.capture.close()
 
+    def _mean(self) -> Array:
+        return self.partition.sum(self.job.algorithm.answer()) / self.partition.total
+
     def _latest_error(self) -> float | None:
         return self.monitor.latest and self.monitor.latest[1].error
 
     def _finish(self, reason: StopReason) -> Summary:
         job, k, path = self.job, self.clock.k, self.path
-        found, X = self.monitor.measurement(k), job.algorithm.answer()
+        found, X = self.monitor.measurement(k, in_full=True), job.algorithm.answer()
         if self.published != k:
             self.publish(k, found)
         clipping = Clipping.of(job.channels, k)
-        reason = final_status(self.monitor, k, reason, clipping)
+        reason, worse_than = final_status(self.monitor, k, reason, clipping), None
+        if reason is StopReason.ITERATIONS and job.settings.iterations is None:
+            worse_than = self.monitor.evaluator.useless(found.metrics["objective"])
+            reason = StopReason.NOT_CONVERGED if worse_than else reason
         facts = {
             "iterations": k,
             "most_iterations": self.last,
@@ -203,7 +215,9 @@ class Run:
             "setup_seconds": self.setup_seconds,
             "wall_seconds": self.wall_seconds,
         }
-        summary = self.comm.run_on_root(lambda: summarise(job, path, found, clipping, facts))
+        summary = self.comm.run_on_root(
+            lambda: summarise(job, path, found, clipping, worse_than, facts)
+        )
         if not reason.status:
             summary.update(plain(job.problem.conclude(job.partition, X, found.mean, path)))
         self.comm.run_on_root(lambda: write_json(path / folder.SUMMARY, summary))

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg import theory
-from mpiqdcsg.engine.assembly import Job
-from mpiqdcsg.monitor import Clipping, Measurement, failure_message
+from mpiqdcsg.engine.assembly import DEFAULT_TOLERANCE, Job
+from mpiqdcsg.monitor import Clipping, Findings, Measurement, distance, failure_message
+from mpiqdcsg.stopping import StopReason
 from mpiqdcsg.store.files import FORMAT, plain
 from mpiqdcsg.store.folder import METRICS
 from mpiqdcsg.store.metrics import read_metrics
@@ -19,22 +20,17 @@ from mpiqdcsg.version import __version__
 
 
 def summarise(
-    job: Job, path: Path, measurement: Measurement, clipping: Clipping, facts: dict[str, Any]
+    job: Job,
+    path: Path,
+    measurement: Measurement,
+    clipping: Clipping,
+    worse_than: str | None,
+    facts: dict[str, Any],
 ) -> Summary:
     settings, described = job.resolved(), job.problem.describe()
-    notes = [*job.network.notes, *described.pop("notes", [])]
-    certified = job.problem.mu > 0
-    if job.tolerance and not certified:
-        notes.append(
-            "No positive μ is known, so the stop was on the gradient norm and is not a certificate."
-        )
+    accuracy = measurement.accuracy
+    notes = [*job.network.notes, *described.pop("notes", []), *job.algorithm.notes, *accuracy.notes]
     metrics = read_metrics(path / METRICS)
-    objective = metrics["objective"]
-    if metrics["iteration"][0] == 0 and objective[-1] > 2 * objective[0] > 0:
-        notes.append(
-            "The answer is worse than the start. Run more rounds; or use more --bits, a narrower "
-            "--range or smaller steps."
-        )
     errors = metrics["lyapunov"]
     if np.isnan(errors).all():
         errors = metrics["consensus_error"] + metrics["gradient_norm"] ** 2
@@ -46,7 +42,7 @@ def summarise(
         **facts,
         "error": measurement.error,
         "clipped": clipping.values,
-        "certified": certified,
+        "certified": accuracy.certified,
         "exact": job.exact,
         **measurement.metrics,
         "slope": theory.slope(metrics["iteration"], errors),
@@ -67,4 +63,13 @@ def summarise(
             },
         },
     }
-    return plain(summary | {"message": failure_message(summary, clipping)})
+    objective = metrics["objective"]
+    if metrics["iteration"][0] == 0 and objective[-1] > 2 * objective[0] > 0 and not worse_than:
+        notes.append("The answer is worse than the start.")
+    if facts["stop_reason"] == StopReason.ITERATIONS and not accuracy.error <= DEFAULT_TOLERANCE:
+        notes.append(f"The run used up its rounds, and has not converged: {distance(summary)}.")
+    late = metrics["iteration"] > facts["iterations"] / 2
+    best, earlier = (np.nanmin(errors[part], initial=np.inf) for part in (late, ~late))
+    own_step = bool(job.method.constants.get("step"))
+    findings = Findings(accuracy.cause, worse_than, bool(best < 0.99 * earlier), own_step)
+    return plain(summary | {"message": failure_message(summary, clipping, findings)})

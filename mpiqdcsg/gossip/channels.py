@@ -9,6 +9,7 @@ from numpy.typing import DTypeLike
 from mpiqdcsg import codecs, rng
 from mpiqdcsg.errors import InputError, unknown
 from mpiqdcsg.gossip.channel import Channel
+from mpiqdcsg.gossip.checking import checked_once
 from mpiqdcsg.gossip.difference import Difference, Midpoints
 from mpiqdcsg.gossip.streams import Streams
 from mpiqdcsg.interfaces import Array, Codec, CodecConstants, Format, KeyedRows, Network
@@ -71,6 +72,8 @@ class Channels:
             streams = Streams(self.partition, self.network, per_link=True)
         key = rng.key(self.seed, f"channel {name}")
         coder = kind(Format(dim or self.dim, np.dtype(dtype), len(streams.ids), key, chosen))
+        if kind not in codecs.ALL.values():
+            coder = checked_once(coder)
         if difference:
             omega = coder.error(min(schedule.values()))
             gain = 1 / (1 + omega) if contract and "unbiased" in kind.traits else 1.0

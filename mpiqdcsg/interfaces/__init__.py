@@ -6,4 +6,4 @@ from mpiqdcsg.interfaces.channel import Channel, CodecConstants, Neighbours, Ope
 from mpiqdcsg.interfaces.codec import Codec, Field, Format, Piece
 from mpiqdcsg.interfaces.comm import Comm, Partition
 from mpiqdcsg.interfaces.network import GraphConstants, Network, Weights
-from mpiqdcsg.interfaces.problem import Columns, Problem, WrappedProblem
+from mpiqdcsg.interfaces.problem import Accuracy, Columns, Point, Problem, WrappedProblem

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar
@@ -62,6 +62,8 @@ class Algorithm(ABC):
     exact: ClassVar[bool] = False
     """Whether it converges linearly to x* with full gradients, and so stops on a tolerance."""
 
+    notes: Sequence[str] = ()
+    """Sentences to show to the user."""
     alpha: Callable[[int], float]
     """The gradient step αₖ, in an algorithm that tolerates `reshaping` or `nudges`."""
     should_stop: Callable[[], bool] | None = None

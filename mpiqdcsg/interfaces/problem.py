@@ -1,7 +1,7 @@
 """The local objectives fᵢ of the agents that one rank holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, cast
@@ -25,6 +25,35 @@ class Columns:
     curvature: float
     """A bound on the loss's second derivative: 1 for squared loss, ¼ for logistic."""
     l2: float
+    intercept_l2: float
+
+
+@dataclass(frozen=True)
+class Point:
+    """The agents' answers, and what the monitor has found at their mean."""
+
+    X: Array
+    mean: Array
+    gradient: Array
+    """∇f, or the least subgradient."""
+    slack: Array
+    """Where an L1 penalty holds a coordinate at 0, how far its gradient is from freeing it."""
+    objective: float
+
+
+@dataclass(frozen=True)
+class Accuracy:
+    residual: float
+    """A cheap relative measure that falls as the run converges."""
+    error: float
+    """The relative distance from the farthest agent to the optimum, which a tolerance must meet."""
+    certified: bool = False
+    """Whether `error` is a proven bound."""
+    cause: str | None = None
+    """What keeps the error up, and what the user can do."""
+    hopeless: bool = False
+    """Whether no more rounds would help."""
+    notes: Sequence[str] = ()
 
 
 class Problem(ABC):
@@ -35,7 +64,7 @@ class Problem(ABC):
 
     dim: int
     mu: float = 0.0
-    """A proven lower bound on f's strong convexity, or 0."""
+    """f's strong convexity, or 0. It must be a proven lower bound, unless `accuracy` is defined."""
     sampled: bool = False
     """Whether `gradient` is random."""
     shared_minimiser: bool = False
@@ -64,6 +93,17 @@ class Problem(ABC):
         """fᵢ at each row of X, if known."""
         return None
 
+    def constant_value(self, partition: Partition) -> float | None:
+        """Collective. The objective of a constant prediction, which any useful fit must beat."""
+        return None
+
+    def accuracy(self, point: Point, tolerance: float, in_full: bool) -> Accuracy | None:
+        """Collective. The problem's own measure of the error, in place of the one from `mu`.
+
+        Unless it is wanted `in_full`, a residual above the tolerance may stand for the error.
+        """
+        return None
+
     def heldout_loss(self, X: Array) -> Array | None:
         """Each agent's mean loss on its own held-out rows, if any are; NaN where it has none."""
         return None
@@ -77,7 +117,7 @@ class Problem(ABC):
         return None
 
     def to_user(self, X: Array) -> Array:
-        """KeyedRows of X in the data's own units."""
+        """Rows of X in the data's own units."""
         return X
 
     def from_user(self, X: Array) -> Array:
@@ -87,6 +127,10 @@ class Problem(ABC):
     def fingerprints(self) -> list[str]:
         """A hash of each agent's data here, by which a resumed run notices a change."""
         return []
+
+    def names(self) -> Any:
+        """What the coordinates stand for, as a JSON value. A resumed run must find the same."""
+        return None
 
     def describe(self) -> dict[str, Any]:
         """Facts for the summary (JSON values, the same on all ranks): resolved settings under

@@ -14,7 +14,7 @@ def number_of(name: str) -> int:
 
 
 @kernel
-def slopes(number: int, scores: Array, targets: Array, count: int) -> None:
+def slopes(number: int, scores: Array, targets: Array, count: int, unit: float) -> None:
     """Replace the first `count` columns of `scores` by the loss's derivatives there."""
     if number == 0:
         squared.slopes(scores, targets, count)
@@ -23,6 +23,6 @@ def slopes(number: int, scores: Array, targets: Array, count: int) -> None:
     elif number == 2:
         softmax.slopes(scores, targets, count)
     elif number == 3:
-        huber.slopes(scores, targets, count)
+        huber.slopes(scores, targets, count, unit)
     else:
         squared_hinge.slopes(scores, targets, count)

@@ -21,4 +21,9 @@ def slopes(scores: Array, targets: Array, count: int) -> None:
         scores[0, r] = -targets[r] * (small if margin > 0.0 else 1.0) / (1.0 + small)
 
 
-LOSS = Loss("logistic", "sign", curvature=0.25, bounded=True, value=value)
+def least_curvature(scores: Array, targets: Array, radius: float) -> Array:
+    small = np.exp(-np.abs(scores) - radius)
+    return small / (1 + small) ** 2
+
+
+LOSS = Loss("logistic", "sign", 0.25, True, value, least_curvature, lambda y: 2 * np.arctanh(y))

@@ -24,3 +24,12 @@ class Loss:
     """Whether the first derivative is bounded too."""
     value: Callable[[Array, Array], Array]
     """Each row's loss, from the scores and the targets."""
+    least_curvature: Callable[[Array, Array, float], Array]
+    """A lower bound on each second derivative, while no score moves by more than a radius.
+
+    With several outputs, a row's numbers d stand for the matrix diag(d) − ddᵀ/Σd.
+    """
+    constant: Callable[[Array], Array] = lambda mean: mean
+    """The scores of the constant model, from the mean target or the share of each class."""
+    unit: float = 1.0
+    """The change of score over which the second derivative changes."""

@@ -36,4 +36,9 @@ def slopes(scores: Array, targets: Array, count: int) -> None:
         scores[int(targets[r]), r] -= 1.0
 
 
-LOSS = Loss("softmax", "class", curvature=0.5, bounded=True, value=value)
+def least_curvature(scores: Array, targets: Array, radius: float) -> Array:
+    odds = np.exp(scores - scores.max(axis=0))
+    return np.exp(-2 * radius) * odds / odds.sum(axis=0)
+
+
+LOSS = Loss("softmax", "class", 0.5, True, value, least_curvature, np.log)

@@ -1,5 +1,9 @@
 """Least squares: ½(z − y)²."""
 
+import math
+
+import numpy as np
+
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.losses.loss import Loss
@@ -15,4 +19,8 @@ def slopes(scores: Array, targets: Array, count: int) -> None:
         scores[0, r] -= targets[r]
 
 
-LOSS = Loss("squared", "number", curvature=1.0, bounded=False, value=value)
+def least_curvature(scores: Array, targets: Array, radius: float) -> Array:
+    return np.ones_like(scores)
+
+
+LOSS = Loss("squared", "number", 1.0, False, value, least_curvature, unit=math.inf)

@@ -18,4 +18,8 @@ def slopes(scores: Array, targets: Array, count: int) -> None:
         scores[0, r] = 0.0 if shortfall < 0.0 else -2.0 * targets[r] * shortfall
 
 
-LOSS = Loss("squared-hinge", "sign", curvature=2.0, bounded=False, value=value)
+def least_curvature(scores: Array, targets: Array, radius: float) -> Array:
+    return 2.0 * (1.0 - targets * scores >= radius)
+
+
+LOSS = Loss("squared-hinge", "sign", 2.0, False, value, least_curvature)

@@ -2,4 +2,4 @@
 
 from mpiqdcsg.monitor.evaluator import Evaluator, Measurement
 from mpiqdcsg.monitor.monitor import Memory, Monitor
-from mpiqdcsg.monitor.status import Clipping, failure_message, final_status
+from mpiqdcsg.monitor.status import Clipping, Findings, distance, failure_message, final_status

@@ -6,29 +6,31 @@ from functools import cached_property
 
 import numpy as np
 
-from mpiqdcsg.interfaces import CHUNK, Array, Partition, Problem
+from mpiqdcsg.interfaces import CHUNK, Accuracy, Array, Partition, Point, Problem
+from mpiqdcsg.monitor.probing import remaining_step
+from mpiqdcsg.vectors import norm, ratio, squares
+
+ROUNDING = 1e-12
+"""A relative size that may be nothing but the rounding of a long run."""
+WORSE = 1.0001
 
 
 @dataclass(frozen=True)
 class Measurement:
     mean: Array
     """x̄."""
-    error: float
-    """What a tolerance is tested against. With μ > 0, a proven bound on max‖xᵢ − x*‖/‖x̄‖."""
+    accuracy: Accuracy
+    rounded: bool
+    """Whether rounding is all that is left of the gradient and of the agents' disagreement."""
     scale: float
-    """What `error` is relative to: ‖x̄‖, unless the optimum is the origin."""
+    """What an error is relative to: ‖x̄‖, unless the optimum is the origin."""
     size: float
     """The root mean square of the ‖xᵢ‖."""
     metrics: dict[str, float | None]
 
-
-def squares(X: Array) -> Array:
-    """Each row's squared norm. BLAS would add in an order that depends on the number of rows."""
-    return np.square(X).sum(axis=-1)
-
-
-def norm(x: Array) -> float:
-    return math.sqrt(squares(x))
+    @property
+    def error(self) -> float:
+        return self.accuracy.error
 
 
 class Evaluator:
@@ -39,7 +41,8 @@ class Evaluator:
         optimum = problem.optimum()
         self.optimum = None if optimum is None else problem.to_user(optimum[None])[0]
 
-    def measure(self, X: Array) -> Measurement:
+    def measure(self, X: Array, tolerance: float = 0.0, in_full: bool = True) -> Measurement:
+        """Unless it is wanted `in_full`, an error that plainly misses the tolerance is rough."""
         partition, problem = self.partition, self.problem
         mean = partition.sum(X) / partition.total
         at_mean = self._everywhere(mean)
@@ -47,14 +50,16 @@ class Evaluator:
         apart = squares(X - mean)
         answers, answer = problem.to_user(X), problem.to_user(mean[None])[0]
         consensus = apart if answers is X else squares(answers - answer)
-        scalars = [consensus, apart, 0 * apart if values is None else values]
-        totals = partition.sum(np.column_stack([*scalars, problem.exact_gradient(at_mean)]))
+        G = problem.exact_gradient(at_mean)
+        scalars = [consensus, apart, 0 * apart if values is None else values, squares(G)]
+        totals = partition.sum(np.column_stack([*scalars, G]))
         farthest = math.sqrt(partition.max(apart))
 
         objective = None if values is None else totals[2] / partition.total
         if objective is not None and problem.l1 is not None:
             objective += (problem.l1 * np.abs(mean)).sum()
-        slope = self._least_subgradient(mean, totals[3:] / partition.total)
+        gradient, slack = self._least_subgradient(mean, totals[4:] / partition.total)
+        slope, steepness = norm(gradient), math.sqrt(totals[3] / partition.total)
         optimality = None if self.optimum is None else float(squares(answer - self.optimum))
         metrics = {
             "consensus_error": float(totals[0]),
@@ -65,7 +70,15 @@ class Evaluator:
         }
         length = norm(mean)
         size = math.hypot(length, math.sqrt(totals[1] / partition.total))
-        return Measurement(mean, *self._error(length, farthest, slope), size, metrics)
+        point, scale = (
+            Point(X, mean, gradient, slack, objective or 0.0),
+            self._scale(length, farthest, slope),
+        )
+        if scale == length and (found := problem.accuracy(point, tolerance, in_full)):
+            return Measurement(mean, found, found.residual <= ROUNDING, scale, size, metrics)
+        found = self._accuracy(point, farthest, scale, tolerance)
+        cancelled = slope <= ROUNDING * steepness and farthest <= ROUNDING * scale
+        return Measurement(mean, found, cancelled or found.error <= ROUNDING, scale, size, metrics)
 
     def rms(self, rows: Array, less: Array | None = None) -> float:
         """The root mean square of the norms of rows − less, for one number an agent."""
@@ -93,28 +106,53 @@ class Evaluator:
         values = self.problem.value(self._everywhere(self.start))
         if objective is None or values is None:
             return False
+        if self.problem.l1 is not None:
+            values = values + (self.problem.l1 * np.abs(self.start)).sum()
         return objective > times * float(self.partition.sum(values)) / self.partition.total > 0
 
-    def _error(self, length: float, farthest: float, slope: float) -> tuple[float, float]:
-        """The error, and the length that it is relative to."""
-        mu = self.problem.mu
-        bound = farthest + slope / mu if mu > 0 else math.inf
-        # An objective need not be defined at the origin, so it is asked only if x̄ is heading there.
-        near_zero = length <= 2 * bound and (
-            length <= norm(self.start) / 100 or not self.start.any()
-        )
-        scale = max(length, self._scale_at_zero) if near_zero else length
-        if mu > 0:
-            return ratio(bound, scale), scale
+    def slope(self, x: Array) -> float:
+        return self._slopes(x)[0]
+
+    def has_slope(self, x: Array, slope: float) -> bool:
+        """Whether ‖∇f(x)‖ is this, but for what rounding could do on another machine."""
+        G = self.problem.exact_gradient(self._everywhere(x)).copy()
+        nudged = self.problem.exact_gradient(self._everywhere(x * (1 + 10 * ROUNDING)))
+        rounding = self.rms(nudged, less=G) + 10 * ROUNDING * self.rms(G)
+        return abs(self.slope(x) - slope) <= 1e-4 * slope + rounding
+
+    def useless(self, objective: float | None) -> str | None:
+        """What a fit with this objective is worse than, if it is worse than no fit."""
+        if (constant := self.problem.constant_value(self.partition)) is None or objective is None:
+            return None
+        if objective > WORSE * constant:
+            return "a constant prediction"
+        return "its start" if self.worse(objective, WORSE) else None
+
+    def _scale(self, length: float, farthest: float, slope: float) -> float:
+        """An objective need not be defined at the origin, so it is asked only if x̄ heads there."""
+        bound = farthest + slope / self.problem.mu if self.problem.mu > 0 else math.inf
+        small = length <= norm(self.start) / 100 or not self.start.any()
+        return max(length, self._scale_at_zero) if length <= 2 * bound and small else length
+
+    def _accuracy(self, point: Point, farthest: float, scale: float, tolerance: float) -> Accuracy:
+        slope = norm(point.gradient)
+        if self.problem.mu > 0:
+            error = ratio(farthest + slope / self.problem.mu, scale)
+            return Accuracy(error, error, certified=True)
         first_slope, first_steepness = self._slopes_at_start
         # From a start that is already the optimum, the gradient has nowhere to fall.
         fall = ratio(slope, max(first_slope, 1e-6 * first_steepness))
-        return max(ratio(farthest, scale), fall), scale
+        error = residual = max(ratio(farthest, scale), fall)
+        if 0 < residual <= max(tolerance, ROUNDING) and self.problem.l1 is None:
+            error = max(error, remaining_step(self.partition, self.problem, point.mean, scale))
+        return Accuracy(residual, error)
 
-    def _least_subgradient(self, x: Array, gradient: Array) -> float:
+    def _least_subgradient(self, x: Array, gradient: Array) -> tuple[Array, Array]:
+        """With each coordinate's slack."""
         if (l1 := self.problem.l1) is None:
-            return norm(gradient)
-        return norm(gradient + np.where(x == 0, np.clip(-gradient, -l1, l1), l1 * np.sign(x)))
+            return gradient, np.broadcast_to(0.0, x.shape)
+        penalty = np.where(x == 0, np.clip(-gradient, -l1, l1), l1 * np.sign(x))
+        return gradient + penalty, l1 - np.abs(penalty)
 
     def _everywhere(self, x: Array) -> Array:
         return np.tile(x, (len(self.partition.agents), 1))
@@ -122,7 +160,8 @@ class Evaluator:
     def _slopes(self, x: Array) -> tuple[float, float]:
         """‖∇f(x)‖, and the root mean square of the ‖∇fᵢ(x)‖ that cancel in it."""
         G = self.problem.exact_gradient(self._everywhere(x))
-        return self._least_subgradient(x, self.partition.sum(G) / self.partition.total), self.rms(G)
+        gradient, _ = self._least_subgradient(x, self.partition.sum(G) / self.partition.total)
+        return norm(gradient), self.rms(G)
 
     @cached_property
     def _slopes_at_start(self) -> tuple[float, float]:
@@ -137,7 +176,3 @@ class Evaluator:
             return 0.0
         smoothness = float(self.partition.max(self.problem.smoothness(self.start))) or 1.0
         return max(norm(self.start), steepness / smoothness)
-
-
-def ratio(part: float, whole: float) -> float:
-    return 0.0 if part == 0 else part / whole if whole > 0 else math.inf

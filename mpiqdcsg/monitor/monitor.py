@@ -5,8 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from mpiqdcsg.interfaces import Algorithm, Array
-from mpiqdcsg.monitor.evaluator import Evaluator, Measurement, ratio
+from mpiqdcsg.monitor.evaluator import Evaluator, Measurement
 from mpiqdcsg.stopping import StopReason
+from mpiqdcsg.vectors import ratio
 
 LONG = 4096
 """Beyond this dimension a measurement costs many rounds' bytes, so cheap scalars call for it."""
@@ -65,6 +66,7 @@ class Monitor:
         if self.estimating or self.settling:
             self.state["previous"] = algorithm.answer().copy()
         self.latest: tuple[int, Measurement] | None = None
+        self.rough = False
 
     @property
     def due(self) -> float:
@@ -73,13 +75,17 @@ class Monitor:
     def resume(self, memory: Memory) -> None:
         self.memory = memory
 
-    def measurement(self, k: int) -> Measurement:
-        if self.latest is None or self.latest[0] != k:
-            measurement = self.evaluator.measure(X := self.algorithm.answer())
-            if self.settling:  # with no μ, a small gradient may hide a long, shallow valley
-                moving = ratio(self._movement(X, k), measurement.scale)
-                measurement = replace(measurement, error=max(measurement.error, moving))
-            self.latest = k, measurement
+    def measurement(self, k: int, in_full: bool = False) -> Measurement:
+        if self.latest is None or self.latest[0] != k or (in_full and self.rough):
+            X, tolerance = self.algorithm.answer(), self.tolerance or 0.0
+            found = self.evaluator.measure(X, tolerance, in_full)
+            accuracy = found.accuracy
+            self.rough = not (in_full or accuracy.certified)
+            # With no proof, a small gradient may hide a long, shallow valley.
+            if self.settling and not accuracy.certified:
+                error = max(accuracy.error, ratio(self._movement(X, k), found.scale))
+                found = replace(found, accuracy=replace(accuracy, error=error))
+            self.latest = k, found
         return self.latest[1]
 
     def run(self, k: int) -> StopReason | None:
@@ -93,10 +99,16 @@ class Monitor:
             if not math.isfinite(size) or self.evaluator.steeper(X, RUNAWAY):
                 return StopReason.DIVERGED
             now = replace(now, size=size)
-        if now.error < now.best_error / 2:
-            now = replace(now, best_error=now.error, best_k=k)
-        if self.tolerance and measurement and measurement.error <= self.tolerance:
-            return StopReason.TOLERANCE
+        progress = (
+            measurement.accuracy.residual if measurement and not self.estimating else now.error
+        )
+        if progress < now.best_error / 2:
+            now = replace(now, best_error=progress, best_k=k)
+        if self.tolerance and measurement:
+            if measurement.error <= self.tolerance:
+                return StopReason.TOLERANCE
+            if measurement.accuracy.hopeless or (measurement.rounded and k > 2 * now.best_k + 100):
+                return StopReason.NOT_CONVERGED
         if self.tolerance and k > 10 * now.best_k + self.patience:
             return StopReason.NOT_CONVERGED
 

@@ -13,6 +13,8 @@ UNSTABLE = 100.0
 """A run that ends with its gradients this many times steeper than at the start has diverged."""
 CLIMBED = 10.0
 """So has a fit whose objective is this many times higher, if its gradients are any steeper."""
+PRECISE = 1e-4
+"""A run that rounding has stopped succeeds if its error is no larger."""
 SATURATED = 0.25
 """The share of late rounds in which one agent clips, beyond which the range holds the run back."""
 
@@ -40,15 +42,30 @@ class Clipping:
         return cls(values, shares[worst], worst.codec.format.constants.get("range"))
 
 
+@dataclass(frozen=True)
+class Findings:
+    """What the advice after a run rests on."""
+
+    cause: str | None
+    """The problem's own account of its error."""
+    worse_than: str | None
+    improving: bool
+    """Whether the second half of the run got any closer than the first."""
+    own_step: bool
+    """Whether the user chose the step."""
+
+
 def final_status(monitor: Monitor, k: int, reason: StopReason, clipping: Clipping) -> StopReason:
     """The last word on a run that stopped for `reason`."""
-    measurement = monitor.measurement(k)
+    measurement = monitor.measurement(k, in_full=True)
     if not math.isfinite(measurement.size):
         return StopReason.DIVERGED
     if reason.paused or reason in (StopReason.CALLBACK, StopReason.DIVERGED):
         return reason
     if monitor.tolerance and measurement.error <= monitor.tolerance:
         return StopReason.TOLERANCE
+    if monitor.tolerance and measurement.rounded and measurement.error <= PRECISE:
+        return StopReason.PRECISION
     # Inside its range, a coarse quantizer's noise may well dwarf the first gradients.
     evaluator, X = monitor.evaluator, monitor.algorithm.answer()
     if clipping.share != 0:
@@ -62,7 +79,9 @@ def final_status(monitor: Monitor, k: int, reason: StopReason, clipping: Clippin
     return StopReason.NOT_CONVERGED if monitor.tolerance else reason
 
 
-def failure_message(summary: Mapping[str, Any], clipping: Clipping) -> str | None:
+def failure_message(
+    summary: Mapping[str, Any], clipping: Clipping, findings: Findings
+) -> str | None:
     k, settings = f"{summary['iterations']:,}", summary["settings"]
     match summary["stop_reason"]:
         case StopReason.DIVERGED:
@@ -78,25 +97,40 @@ def failure_message(summary: Mapping[str, Any], clipping: Clipping) -> str | Non
                 f"values were still being clipped at the edge of the range{ends} when the run "
                 f"ended in round {k}, so the answer is biased. {cure}."
             )
-        case StopReason.NOT_CONVERGED:
-            reached = math.inf if summary["error"] is None else summary["error"]
+        case StopReason.NOT_CONVERGED if not settings["tolerance"]:
             return (
-                f"after {k} rounds the error is at most {reached:.2g}, which misses the tolerance "
-                f"{settings['tolerance']:g}. {_cure(summary)}."
+                f"after {k} rounds the model is worse than {findings.worse_than}. Use primal-dual, "
+                "which is exact; or more --bits, a narrower --range or smaller steps."
+            )
+        case StopReason.NOT_CONVERGED:
+            return (
+                f"the run has not met the tolerance {settings['tolerance']:g} in {k} rounds: "
+                f"{distance(summary)}. {findings.cause or _cure(summary, findings)}."
             )
     return None
 
 
-def _cure(summary: Mapping[str, Any]) -> str:
-    settings = summary["settings"]
+def distance(summary: Mapping[str, Any]) -> str:
+    if summary["error"] is None or not math.isfinite(summary["error"]):
+        return "nothing bounds its distance from an optimum"
+    how = "at most" if summary["certified"] else "estimated at"
+    return f"its relative error is {how} {summary['error']:.2g}"
+
+
+def _cure(summary: Mapping[str, Any], findings: Findings) -> str:
+    settings, improving = summary["settings"], findings.improving
     if not summary["exact"]:
         return "Loosen --tolerance, or use primal-dual with --batch full, which is exact"
-    if summary["iterations"] >= summary["most_iterations"]:
+    if improving and summary["iterations"] >= summary["most_iterations"]:
         return "Allow more --iterations (--resume goes on from here), or loosen --tolerance"
+    if not improving and findings.own_step:
+        return "It oscillates or stands still: give a smaller --step, or leave it to be derived"
     if settings["data"] is None:
-        advice = "check that the objective is smooth and strongly convex"
-    elif not settings["l2"]:
-        advice = "give a positive --l2, without which separable classes have no optimum"
+        advice = (
+            "check that the objective is smooth and strongly convex, with coordinates of like scale"
+        )
+    elif settings["standardize"]:
+        advice = "leave out columns that nearly repeat others, or raise --l2"
     else:
-        advice = "raise --l2" if settings["standardize"] else "try --standardize, or raise --l2"
-    return f"It has stopped improving: {advice}; or loosen --tolerance"
+        advice = "its columns may differ too much in size, so use --standardize"
+    return f"It has {'nearly ' * improving}stopped improving: {advice}; or loosen --tolerance"

@@ -40,7 +40,7 @@ class Objectives(Problem):
     def __init__(
         self, partition: Partition, names: Sequence[str], source: Any, batch: int | None, seed: int
     ) -> None:
-        self.agents, self.names = partition.agents.tolist(), names
+        self.agents, self.agent_names = partition.agents.tolist(), names
         self.k = 0
         self.key = rng.key(seed, "samples")
         self.local = partition.comm.run_or_raise_all(
@@ -96,9 +96,9 @@ class Objectives(Problem):
         return {"batch": self.batch or "full"}
 
     def _make(self, source: Any, agent: int) -> Objective:
-        who = f"the objective of agent {self.names[agent]}"
+        who = f"the objective of agent {self.agent_names[agent]}"
         try:
-            f = source if isinstance(source, Objective) else source(agent, len(self.names))
+            f = source if isinstance(source, Objective) else source(agent, len(self.agent_names))
         except Exception as cause:
             raise _blame(who, cause) from cause
         if not isinstance(f, Objective):
@@ -114,9 +114,11 @@ class Objectives(Problem):
         return f
 
     def _check_agreement(self, dims: Sequence[int], samplers: Sequence[bool]) -> None:
-        for name, dim, sampler in zip(self.names, dims, samplers, strict=True):
+        for name, dim, sampler in zip(self.agent_names, dims, samplers, strict=True):
             if dim != self.dim:
-                raise InputError(f"agent {name} has dim {dim}, but {self.names[0]} has {self.dim}")
+                raise InputError(
+                    f"agent {name} has dim {dim}, but {self.agent_names[0]} has {self.dim}"
+                )
             if self.sampled and not sampler:
                 raise InputError(f"--batch needs a sample_gradient, and agent {name} has none")
 
@@ -147,7 +149,7 @@ class Objectives(Problem):
         return G
 
     def _who(self, i: int) -> str:
-        return f"agent {self.names[self.agents[i]]} in round {self.k}"
+        return f"agent {self.agent_names[self.agents[i]]} in round {self.k}"
 
 
 def _blame(what: str, cause: Exception) -> RunError:

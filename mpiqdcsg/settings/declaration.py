@@ -12,6 +12,7 @@ from mpiqdcsg.options import (
     flag,
     not_negative,
     number,
+    one_of,
     positive,
     share,
     text,
@@ -104,10 +105,15 @@ class Settings:
         "whether a table's first row names the columns (default: detected)")
     loss: str | None = option(DATA, "NAME", text,
         "squared, logistic, softmax, huber or squared-hinge (default: logistic for two values, "
-        "softmax for more as text, else squared)")
+        "softmax for more as text or as a few LIBSVM labels, else squared)")
     l2: float | None = option(DATA, "λ", not_negative,
         "L2 penalty (default: 1/rows, or 0 with --l1)")
     l1: float = option(DATA, "λ", not_negative, "L1 penalty, which spares the intercept", 0.0)
+    intercept: str = option(DATA, "HOW", one_of("free", "penalized", "none"),
+        "free, as in scikit-learn; penalized like a weight, as in LIBLINEAR; or none", "free")
+    huber_delta: float | None = option(DATA, "δ", positive,
+        "where Huber's loss turns linear, in the target's units (default: 1.35 times a robust "
+        "scale of the residuals)")
     standardize: bool | None = option(DATA, None, flag,
         "scale features to mean 0 and variance 1 (default: on for tables, off for LIBSVM)")
     split: str = option(DATA, "HOW", text,

@@ -9,7 +9,7 @@ from mpiqdcsg.controls import Control
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Algorithm, Codec, Network
 from mpiqdcsg.options import Option, spelt
-from mpiqdcsg.settings.catalogue import owners
+from mpiqdcsg.settings.catalogue import DECLARED, owners
 from mpiqdcsg.settings.declaration import Settings
 
 CONDITIONS = {
@@ -69,9 +69,12 @@ class Method:
 
 def own_constants(given: Mapping[str, Any]) -> dict[str, Option]:
     """The constants of the algorithm and codec given, which may be the user's own."""
-    found: dict[str, Option] = {}
-    if given.get("algorithm") is not None:
-        found |= algorithms.find(given["algorithm"]).constants
-    if given.get("codec") is not None:
-        found |= codecs.find(given["codec"]).constants
+    algorithm = given.get("algorithm") and algorithms.find(given["algorithm"])
+    codec = given.get("codec") or (algorithm and algorithm.codec)
+    found = {
+        **(algorithm.constants if algorithm else {}),
+        **(codecs.find(codec).constants if codec else {}),
+    }
+    for name in found.keys() & DECLARED.keys():
+        raise InputError(f"the constant {name!r} has the name of a setting. Give it another.")
     return found

@@ -11,7 +11,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -21,6 +21,8 @@ from mpiqdcsg.store.files import FORMAT, START_AGAIN, check_format, replacing
 from mpiqdcsg.transport import Partition
 
 MANIFEST = "manifest.json"
+ADDED = {"lost"}
+"""Arrays that release 0.1.0 did not save. Resuming its runs, they start at 0."""
 
 
 class Facts(TypedDict):
@@ -36,6 +38,8 @@ class Facts(TypedDict):
     metrics: tuple[int, int]
     """The length and CRC-32 of metrics.csv."""
     capture: dict[str, int]
+    slope: NotRequired[float]
+    """‖∇f(x̄)‖, where f is the user's own function."""
 
 
 def save(partition: Partition, path: Path, state: Mapping[str, KeyedRows], facts: Facts) -> None:
@@ -77,7 +81,8 @@ def restore(
             lambda: saved.manifest if saved else {}
         )
         for name, rows in state.items() if manifest else ():
-            rows.values[...] = _scatter(partition, saved, name, rows)
+            if name in manifest["arrays"] or name not in ADDED:
+                rows.values[...] = _scatter(partition, saved, name, rows)
         return cast(Facts, manifest) or None
 
 

@@ -13,6 +13,11 @@ from mpiqdcsg.torch.parameters import FlatParameters
 from mpiqdcsg.transport import Comm
 from mpiqdcsg.transport.lockstep import Lockstep
 
+RULE = (
+    "All ranks must take the same number of steps, and call the optimizer's methods together "
+    "(`state_dict` excepted)."
+)
+
 
 class Trainer:
     """Parameters that begin to train together make one vector, so later ones disturb none."""
@@ -41,7 +46,7 @@ class Trainer:
             "bits": dict(channels.bits),
             "constants": dict(channels.constants),
         }
-        self.lockstep = Lockstep(comm, channels.streams.target_ranks.tolist())
+        self.lockstep = Lockstep(comm, channels.streams.target_ranks.tolist(), RULE)
         self.vectors: list[FlatParameters] = []
         self.steps = 0
 

@@ -6,6 +6,7 @@ from typing import NoReturn
 import mpi4py
 
 from mpiqdcsg.errors import InputError
+from mpiqdcsg.launcher import LAUNCHERS, size_variable
 
 # Over TCP, Open MPI imitates remote writes for long messages. On a slow link their handshakes
 # queue behind other frames, and a round takes almost twice as long.
@@ -26,13 +27,6 @@ except (ImportError, RuntimeError) as error:
 
 __all__ = ["MPI", "check_launcher", "library", "pkl5"]
 
-# How each launcher tells a process the job's size, and its rank. The innermost comes first.
-LAUNCHERS = {
-    "OMPI_COMM_WORLD_SIZE": "OMPI_COMM_WORLD_RANK",
-    "PMI_SIZE": "PMI_RANK",
-    "SLURM_STEP_NUM_TASKS": "SLURM_PROCID",
-}
-
 
 def library() -> str:
     name, version = MPI.get_vendor()
@@ -41,11 +35,8 @@ def library() -> str:
 
 def check_launcher() -> None:
     """Refuse to be one of N jobs that each believe they are alone."""
-    variable = next((name for name in LAUNCHERS if name in os.environ), None)
-    if MPI.COMM_WORLD.size > 1 or variable is None or int(os.environ[variable]) == 1:
-        return
-    # A command typed into the shell of `srun --pty` has its step's variables, but is on its own.
-    if not (variable.startswith("SLURM") and "SLURM_PTY_PORT" in os.environ):
+    variable = size_variable()
+    if MPI.COMM_WORLD.size == 1 and variable and int(os.environ[variable]) > 1:
         _refuse(variable, "sees only one")
 
 

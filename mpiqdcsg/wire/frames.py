@@ -1,5 +1,6 @@
 """The frames of one exchange, in one bitarray: those that a rank sends, then those it receives."""
 
+import sys
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -23,6 +24,10 @@ class Frames:
     """All are laid out alike: `pieces` gives the fields of each piece in turn."""
 
     def __init__(self, pieces: Sequence[tuple[Field, ...]], sent: int, received: int) -> None:
+        if sys.byteorder != "little":
+            raise InputError(
+                "this machine is big-endian, and would pack other frames than the rest"
+            )
         self.fields = [field for fields in pieces for field in fields]
         if not all(field.codewords > 0 and 1 <= field.bits <= 32 for field in self.fields):
             raise InputError("a field of a frame holds at least one codeword, of 1 to 32 bits")

@@ -8,9 +8,10 @@
 
 Sums are over the links that are up, and v is the answer. With sampled gradients the x step takes
 ŷᵢ after all, since y − ŷᵢ would then bias the agents' mean.
+A far start makes D huge for a while. What rounding then takes from it is kept, in `lost`.
 
-`edge_weights` holds w, m and θ; `tuning` sets η and Lᵢ; `backoff` lowers c. It all happens in the
-variables of `preconditioning` and `penalty`.
+`edge_weights` holds w, m and θ; `tuning` sets η and Lᵢ; `backoff` lowers c; `steep` may move the
+start. It all happens in the variables of `preconditioning` and `penalty`.
 """
 
 import math
@@ -22,6 +23,7 @@ from mpiqdcsg.algorithms.primal_dual.curvature import Secants, survey
 from mpiqdcsg.algorithms.primal_dual.edge_weights import EdgeWeights, Geometry
 from mpiqdcsg.algorithms.primal_dual.penalty import Shrunk
 from mpiqdcsg.algorithms.primal_dual.preconditioning import Preconditioned, Variables
+from mpiqdcsg.algorithms.primal_dual.steep import MOVED, gentler_start
 from mpiqdcsg.algorithms.primal_dual.tuning import Decaying, Measured, Tuning
 from mpiqdcsg.interfaces import Algorithm, Array, Setup
 from mpiqdcsg.jit import kernel
@@ -37,6 +39,7 @@ class PrimalDual(Algorithm):
     accepts = frozenset({"tracking", "precise"})
     tolerates = frozenset({"changing", "l1"})
     exact = True
+    version = 2
     constants = {
         "precondition": Option("on data, iterate on centred and scaled columns", flag, None, True)
     }
@@ -45,6 +48,9 @@ class PrimalDual(Algorithm):
         super().__init__(setup)
         problem, partition = self.problem, setup.partition
         variables = Variables(problem)
+        x0 = setup.x0 if problem.columns else gentler_start(partition, problem, setup.x0)
+        if x0 is not setup.x0:
+            self.X[...], self.notes = x0, [MOVED]
         if problem.columns is not None and setup.constants["precondition"]:
             variables = Preconditioned(problem, problem.columns, self.X)
         U, guarded = variables.from_problem(self.X), partition.comm.run_or_raise_all
@@ -56,6 +62,8 @@ class PrimalDual(Algorithm):
 
         self.variables = variables
         self.X, self.V, self.Y, self.D = U, U.copy(), np.empty_like(U), np.zeros_like(U)
+        # From the origin, D is never much larger than at the end, and its rounding does no harm.
+        self.lost = np.zeros_like(U if U.any() else U[:, :0])
         G = guarded(lambda: variables.gradient(U, 0))
         first_step = float(partition.sum(norms(U - G / typical))) / partition.total
         self.channel = setup.open("y", difference=True, scale=0.5 * first_step / problem.dim**0.5)
@@ -68,6 +76,8 @@ class PrimalDual(Algorithm):
         else:
             self.tuning = Measured(setup, self.weights, Secants(variables, L, steepest), typical)
         self.state = {"X": U, "V": self.V, "D": self.D, **self.tuning.state, **self.back_off.state}
+        if self.lost.size:
+            self.state["lost"] = self.lost
 
     def step(self, k: int) -> None:
         X, V, Y, D, channel, tuning = self.X, self.V, self.Y, self.D, self.channel, self.tuning
@@ -81,7 +91,7 @@ class PrimalDual(Algorithm):
         starts, _, theirs, mine = channel.neighbours
         Q, up, c = channel.receive(), channel.weights, self.back_off.backoff
         gain = tuning.theta / eta
-        _pull(Y, Q, starts, theirs, mine, up, w, c, m, gain, self.problem.sampled, X, D)
+        _pull(Y, Q, starts, theirs, mine, up, w, c, m, gain, self.problem.sampled, X, D, self.lost)
         _follow(X, m, tuning.L, eta, V)
 
     def answer(self) -> Array:
@@ -105,7 +115,7 @@ def _descend(X: Array, G: Array, D: Array, m: Array, eta: float, Y: Array) -> No
 @kernel
 def _pull(
     Y: Array, estimates: Array, starts: Array, theirs: Array, mine: Array, up: Array,
-    w: Array, c: Array, m: Array, gain: float, keep_mean: bool, X: Array, D: Array,
+    w: Array, c: Array, m: Array, gain: float, keep_mean: bool, X: Array, D: Array, lost: Array,
 ) -> None:  # fmt: skip
     for i in range(len(Y)):
         y, x, dual, inverse_mass = Y[i], X[i], D[i], 1 / m[i]
@@ -118,10 +128,21 @@ def _pull(
             pull = PULL * w[link] * min(c[mine[link]], c[theirs[link]])
             dual_step, primal_step = pull * gain, pull * inverse_mass
             anchor = own if keep_mean else y
-            for j in range(len(y)):
+            for j in range(0 if lost.size else len(y)):
                 dual[j] += dual_step * (own[j] - other[j])
+            for j in range(lost.shape[1]):
+                total, error = _two_sum(dual[j], dual_step * (own[j] - other[j]))
+                dual[j], lost[i, j] = _two_sum(total, lost[i, j] + error)
             for j in range(len(y)):  # in one loop, short vectors took half as long again
                 x[j] -= primal_step * (anchor[j] - other[j])
+
+
+@kernel
+def _two_sum(a: float, b: float) -> tuple[float, float]:
+    """Knuth's: a + b, and exactly what rounding took from it."""
+    total = a + b
+    part = total - a
+    return total, (a - (total - part)) + (b - part)
 
 
 @kernel

@@ -1,9 +1,10 @@
 """A change of variables x = Pu that centres and scales the columns, and keeps the objective.
 
-With column means aⱼ and variances σⱼ², the loss's curvature κ, and g = κ/(κ + λ):
+With column means aⱼ and variances σⱼ², the loss's curvature κ, the penalties λ on a weight and λ₀
+on the intercept, and g = κ/(κ + λ₀):
 
-    weightⱼ   = pⱼuⱼ,   pⱼ = (κσⱼ² + λ + gλaⱼ²)^−½
-    intercept = u₀/√(κ + λ) − g Σⱼ aⱼ·weightⱼ
+    weightⱼ   = pⱼuⱼ,   pⱼ = (κσⱼ² + λ + gλ₀aⱼ²)^−½
+    intercept = u₀/√(κ + λ₀) − g Σⱼ aⱼ·weightⱼ
 
 In u, the Hessian's bound has a unit diagonal, and the intercept is free of the weights.
 
@@ -42,11 +43,11 @@ class Preconditioned(Variables):
     def __init__(self, problem: Problem, columns: Columns, like: Array) -> None:
         super().__init__(problem)
         kappa, l2, means = columns.curvature, columns.l2, columns.means
-        g = kappa / (kappa + l2)
-        diagonal = kappa * columns.variances + l2 + g * l2 * means**2
+        g = kappa / (kappa + columns.intercept_l2)
+        diagonal = kappa * columns.variances + l2 + g * columns.intercept_l2 * means**2
         # With no penalty, a constant column only repeats the intercept.
         p = 1 / np.sqrt(np.where(diagonal > 0, diagonal, kappa * (1 + means**2)))
-        self.p, self.centres = np.append(p, 1 / math.sqrt(kappa + l2)), g * means
+        self.p, self.centres = np.append(p, 1 / math.sqrt(kappa + columns.intercept_l2)), g * means
         self.units = np.tile(self.p, columns.outputs)
         self.shiftless = columns.outputs > 1 and problem.l1 is None
         self.X, self.G = np.empty_like(like), np.empty_like(like)

@@ -6,18 +6,18 @@ only some, and a method that is unsound, are left to become rows of the table.
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 from mpiqdcsg.engine.assembly import assemble
 from mpiqdcsg.engine.execution import single_threaded
-from mpiqdcsg.engine.resume import check_same_run, read_record
+from mpiqdcsg.engine.resume import check_same_result, check_same_run, penalized, read_record
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Algorithm
 from mpiqdcsg.settings import Method, checked, validate
 from mpiqdcsg.settings.catalogue import in_group
 from mpiqdcsg.settings.declaration import DATA, NETWORK, PAPER, PROBLEM
 from mpiqdcsg.settings.method import CONDITIONS
-from mpiqdcsg.store.folder import SETTINGS
+from mpiqdcsg.store.folder import SETTINGS, SUMMARY
+from mpiqdcsg.store.summary import read_summary
 from mpiqdcsg.store.sweep import Point
 from mpiqdcsg.transport import Comm
 
@@ -46,17 +46,13 @@ def check_inputs(points: Mapping[Path, Point]) -> None:
         if values <= passed or values in tried:
             continue
         tried.add(values)
-        try:
-            loaded = _load(inputs)
-        except InputError as error:
+        if error := _refusal(inputs, path):
             refused = dict.fromkeys(sorted(values), error) | refused
-            continue
-        passed |= values
-        if (path / SETTINGS).exists():
-            check_same_run(read_record(path), loaded, path)
-    for value, refusal in refused.items():
+        else:
+            passed |= values
+    for value, error in refused.items():
         if value not in passed:
-            raise refusal
+            raise error
 
 
 def _check_some_method_is_sound(points: Mapping[Path, Point]) -> None:
@@ -71,7 +67,33 @@ def _check_some_method_is_sound(points: Mapping[Path, Point]) -> None:
     raise first or InputError("the grid is empty")
 
 
-def _load(inputs: Point) -> dict[str, Any]:
+def _refusal(inputs: Point, path: Path) -> InputError | None:
+    """Why the inputs cannot be loaded. It raises if they are not those that a run began with."""
+    saved = read_record(path) if (path / SETTINGS).exists() else None
+    if saved:
+        inputs = {
+            name: saved["given"][name] for name in in_group(DATA) if name in saved["given"]
+        } | inputs
     with Comm.alone() as comm, single_threaded():
-        job = assemble(comm, validate(checked(inputs | {"algorithm": Idle})))
-        return {"fingerprints": job.fingerprints(), "resolved": job.resolved()}
+        try:
+            job = assemble(comm, validate(checked(inputs | {"algorithm": Idle})))
+        except InputError as error:
+            return error
+        if saved:
+            now = {"fingerprints": job.fingerprints(), "resolved": job.resolved()}
+            check_same_run(saved, now, path)
+        if (path / SUMMARY).exists():
+            check_same_result(job, read_summary(path / SUMMARY), path)
+    return None
+
+
+def like_the_rest(points: Mapping[Path, Point]) -> dict[Path, Point]:
+    """The settings to run with. A sweep that release 0.1.0 began keeps one objective throughout."""
+    unset = [path for path, point in points.items() if "data" in point and "intercept" not in point]
+    begun = next((path for path in unset if (path / SETTINGS).exists()), None)
+    if begun is None or "intercept" not in read_record(begun)["given"]:
+        return dict(points)
+    return {
+        **points,
+        **{path: penalized(points[path].get("loss")) | points[path] for path in unset},
+    }

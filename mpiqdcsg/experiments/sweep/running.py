@@ -9,7 +9,7 @@ from typing import Any
 
 from mpiqdcsg.engine.execution import execute
 from mpiqdcsg.errors import Error, InputError
-from mpiqdcsg.experiments.sweep.checks import check_inputs
+from mpiqdcsg.experiments.sweep.checks import check_inputs, like_the_rest
 from mpiqdcsg.experiments.sweep.grid import Grid
 from mpiqdcsg.experiments.sweep.table import make_folder, record_failure, tabulate
 from mpiqdcsg.experiments.sweep.workers import array_share, spread
@@ -41,8 +41,8 @@ def sweep(comm: Comm, grid: Grid, tell: Callable[[int, int], None]) -> Swept:
     def begin() -> list[dict[str, Any]]:
         check_inputs(points)
         make_folder(folder)
-        how = grid.handling | {"resume": True}
-        return [run.given | how | {"out": run.path} for run in statuses() if not run.ended]
+        how, settings = grid.handling | {"resume": True}, like_the_rest(points)
+        return [settings[run.path] | how | {"out": run.path} for run in statuses() if not run.ended]
 
     def follow(done: int, total: int) -> None:
         nonlocal due

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from mpiqdcsg.errors import InputError, RunError
 from mpiqdcsg.interfaces import Comm
+from mpiqdcsg.launcher import size_variable
 
 Task = TypeVar("Task")
 Answer = TypeVar("Answer")
@@ -24,11 +25,9 @@ def spread(
     tell: Callable[[int, int], None],
 ) -> list[Answer]:
     """Collective. Each task's answer, in order. `tell(done, total)` follows rank 0's share."""
-    from mpiqdcsg.transport.mpi import LAUNCHERS
-
     mine = tasks[comm.rank :: comm.size]
     # A process that a launcher's rank spawned would take itself for that rank.
-    launched = comm.size > 1 or any(variable in os.environ for variable in LAUNCHERS)
+    launched = comm.size > 1 or size_variable() is not None
     processes = 1 if launched else min(jobs or _cores(), len(mine))
 
     def in_turn() -> list[Answer]:

@@ -6,8 +6,10 @@ from mpiqdcsg import rng
 from mpiqdcsg.data.dealing import Portion
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.losses import squared
 from mpiqdcsg.problems.linear.gradient import Gradient
 from mpiqdcsg.problems.linear.products import dot
+from mpiqdcsg.problems.linear.risk import Risk
 from mpiqdcsg.problems.linear.rows import Rows
 
 STEPS = 32
@@ -17,9 +19,9 @@ def largest_eigenvalues(rows: Rows) -> Array:
     """λmax(AᵀA) of each agent's rows A, as Lanczos's top Ritz value plus its residual."""
     agents, dim = len(rows.counts), rows.width + 1
     unlabelled = Rows(
-        Portion(rows.features, np.zeros_like(rows.targets), rows.counts), rows.offsets
+        Portion(rows.features, np.zeros_like(rows.targets), rows.counts), rows.offsets, rows.one
     )
-    product = Gradient(unlabelled, "squared", 1, 1.0, 0.0)
+    product = Gradient(unlabelled, Risk(squared.LOSS))
     start = np.empty(dim)
     rng.fill_normal(rng.key(0, "Lanczos"), 0, start)
     Q = np.tile(start / np.sqrt(dot(start, 0, start, 0, dim)), (agents, 1))

@@ -6,11 +6,12 @@ from mpiqdcsg import losses, rng
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.problems.linear import products
+from mpiqdcsg.problems.linear.risk import Risk
 from mpiqdcsg.problems.linear.rows import NOTHING, Rows, base_score, tile_scores
 
 
 class Gradient:
-    """`weight`·Σ ∇loss over each agent's rows, plus l2·x, from one call of one kernel.
+    """Each agent's ∇fᵢ, from one call of one kernel.
 
     With a `batch`, the sum is estimated from that many rows, drawn with replacement: evenly, or
     in proportion to `odds`. An agent that has no more rows than that uses them all.
@@ -19,20 +20,19 @@ class Gradient:
     def __init__(
         self,
         rows: Rows,
-        loss: str,
-        outputs: int,
-        weight: float,
-        l2: float,
+        risk: Risk,
         batch: int = 0,
         key: int = 0,
         agents: Array = NOTHING,
         odds: Array = NOTHING,
     ) -> None:
         running = [np.cumsum(part) for part in np.split(odds, rows.starts[1:-1])]
+        outputs, loss = risk.outputs, risk.loss
         self.out = np.empty((len(rows.counts), outputs * (rows.width + 1)))
         picks, scratch = np.empty(rows.tile, np.int64), np.empty((outputs + 3, rows.tile + outputs))
         self.arguments = (
-            *(*rows.matrix, rows.starts, rows.targets, losses.number_of(loss), weight, l2),
+            *(*rows.matrix, rows.one, rows.starts, rows.targets, losses.number_of(loss.name)),
+            *(loss.unit, risk.weight, risk.l2, risk.intercept_l2),
             *(batch, key, agents.astype(np.int64), np.concatenate(running)),
             *(picks, scratch, self.out),
         )
@@ -44,9 +44,10 @@ class Gradient:
 
 @kernel
 def _gradient(
-    X: Array, k: int, values: Array, indices: Array, pointers: Array, offsets: Array, starts: Array,
-    targets: Array, loss: int, weight: float, l2: float, batch: int, key: int, agents: Array,
-    running: Array, picks: Array, scratch: Array, G: Array,
+    X: Array, k: int, values: Array, indices: Array, pointers: Array, offsets: Array, one: float,
+    starts: Array, targets: Array, loss: int, unit: float, weight: float, l2: float,
+    intercept_l2: float, batch: int, key: int, agents: Array, running: Array, picks: Array,
+    scratch: Array, G: Array,
 ) -> None:  # fmt: skip
     outputs = scratch.shape[0] - 3
     slopes, wanted, shares, bases = scratch[:outputs], scratch[-3], scratch[-2], scratch[-1]
@@ -59,7 +60,8 @@ def _gradient(
         for j in range(x.size):
             g[j] = l2 * x[j]
         for o in range(outputs):
-            bases[o] = base_score(offsets, x, o * run, width)
+            g[o * run + width] = intercept_l2 * x[o * run + width]
+            bases[o] = base_score(offsets, one, x, o * run, width)
         for done in range(0, used, picks.size):
             count = min(picks.size, used - done)
             if sampled:
@@ -74,10 +76,10 @@ def _gradient(
                 tile_scores(
                     values, indices, pointers, width, picks, count, x, o * run, bases[o], slopes[o]
                 )
-            losses.slopes(loss, slopes, wanted, count)
+            losses.slopes(loss, slopes, wanted, count, unit)
             for o in range(outputs):
                 line = slopes[o]
-                g[o * run + width] += products.dot(line, 0, shares, 0, count)
+                g[o * run + width] += one * products.dot(line, 0, shares, 0, count)
                 for r in range(count):
                     line[r] *= shares[r]
                 if pointers.size:
@@ -87,7 +89,7 @@ def _gradient(
                 else:
                     products.dense_sums(values, width, picks, count, line, g, o * run)
         for o in range(outputs if offsets.size else 0):
-            total, sums = g[o * run + width] - l2 * x[o * run + width], g[o * run :]
+            total, sums = g[o * run + width] - intercept_l2 * x[o * run + width], g[o * run :]
             for j in range(width):
                 sums[j] -= total * offsets[j]
 

@@ -5,12 +5,11 @@ import numpy as np
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.problems.linear import products
-from mpiqdcsg.problems.linear.rows import Rows
+from mpiqdcsg.problems.linear.risk import Risk
+from mpiqdcsg.problems.linear.rows import CHUNK_ROWS, Rows, chunks
 
 WIDEST = 256
 """Condensing costs about as much as `width` gradients, which a run must earn back."""
-
-CHUNK = 4096
 
 
 def pays(width: int, stored: float, agents: int) -> bool:
@@ -19,22 +18,22 @@ def pays(width: int, stored: float, agents: int) -> bool:
 
 
 class Gram:
-    """∇fᵢ(x) = Hᵢx − bᵢ, with Hᵢ = weight·AᵀA + l2·I and bᵢ = weight·Aᵀy."""
+    """∇fᵢ(x) = Hᵢx − bᵢ, with Hᵢ = weight·AᵀA + the ridge, and bᵢ = weight·Aᵀy."""
 
-    def __init__(self, rows: Rows, weight: float, l2: float) -> None:
+    def __init__(self, rows: Rows, risk: Risk) -> None:
+        weight, ridge = risk.weight, np.diag(risk.ridge(rows.width))
         agents, dim = len(rows.counts), rows.width + 1
         self.H, self.b = np.empty((agents, dim, dim)), np.empty((agents, dim))
         self.out, self.picks = np.empty((agents, dim)), np.arange(max(dim, 32))
         for i in range(agents):
             sums = np.zeros((dim, dim + 1))
-            for first in range(rows.starts[i], rows.starts[i + 1], CHUNK):
-                chosen = np.arange(first, min(first + CHUNK, rows.starts[i + 1]))
+            for chosen in chunks(rows.starts[i], rows.starts[i + 1]):
                 chunk = np.column_stack([rows.written_out(chosen), rows.targets[chosen]])
                 part = np.zeros_like(sums)
                 _add_products(chunk, self.picks[:32], np.empty(32), part)
                 sums += part
-            self.H[i], self.b[i] = weight * sums[:, :-1] + l2 * np.eye(dim), weight * sums[:, -1]
-        self.rounding = np.finfo(float).eps * (dim + CHUNK + rows.counts / CHUNK)
+            self.H[i], self.b[i] = weight * sums[:, :-1] + ridge, weight * sums[:, -1]
+        self.rounding = np.finfo(float).eps * (dim + CHUNK_ROWS + rows.counts / CHUNK_ROWS)
 
     def __call__(self, X: Array, k: int = 0) -> Array:
         _gradient(X, self.H, self.b, self.picks, self.out)

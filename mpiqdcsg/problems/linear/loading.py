@@ -22,6 +22,8 @@ def load(
     loss: str | None = None,
     l2: float | None = None,
     l1: float = 0.0,
+    intercept: str = "free",
+    huber_delta: float | None = None,
     standardize: bool | None = None,
     split: str = "iid",
     batch: int | str | None = None,
@@ -42,8 +44,14 @@ def load(
     reading = partition.comm.run_or_raise_all(
         lambda: Reading(target, ignore, categorical, separator, decimal, header)
     )
-    dealt = Dealer(partition, names, reading, split, seed).deal(data, loss, test, holdout)
-    problem = Linear(partition, dealt, reading, l2, l1, standardize)
+    # With no penalty to choose among them, a column's categories repeat the intercept.
+    spared = {"free": 0, "none": 1}.get(intercept) if l2 == 0 and not l1 else None
+    dealt = Dealer(partition, names, reading, split, seed, spared).deal(data, loss, test, holdout)
+    if huber_delta and dealt.schema.loss != "huber":
+        raise InputError(
+            "--huber-delta is the threshold of Huber's loss, so it needs --loss huber."
+        )
+    problem = Linear(partition, dealt, reading, l2, l1, standardize, intercept, huber_delta)
     return problem.batched(partition, size, importance, seed) if size else problem
 
 

@@ -1,26 +1,30 @@
 """A linear model's objective, spread over agents.
 
-With n rows in all, fᵢ = (N/n) Σ over agent i's rows of the loss + (λ/2)‖x‖², so that the mean of
+With n rows in all, fᵢ = (N/n) Σ over agent i's rows of the loss + (λ/2)‖w‖², so that the mean of
 the fᵢ is the usual objective however unevenly the rows are spread.
 """
 
 import functools
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.data.dealing import Dealt
+from mpiqdcsg.data.dealing import Dealt, Portion
 from mpiqdcsg.data.table import Reading
-from mpiqdcsg.interfaces import Array, Partition, Problem, WrappedProblem
-from mpiqdcsg.losses import LOSSES
+from mpiqdcsg.interfaces import Accuracy, Array, Partition, Point, Problem, WrappedProblem
+from mpiqdcsg.losses import LOSSES, huber
 from mpiqdcsg.problems.linear import gram, reference
+from mpiqdcsg.problems.linear.certificate import Certificate
 from mpiqdcsg.problems.linear.curvature import largest_eigenvalues
 from mpiqdcsg.problems.linear.gradient import Gradient
 from mpiqdcsg.problems.linear.model import Model, winners
+from mpiqdcsg.problems.linear.risk import Risk
 from mpiqdcsg.problems.linear.rows import NOTHING, Rows
 from mpiqdcsg.problems.linear.scaling import Statistics, Units
+from mpiqdcsg.problems.linear.threshold import RoughFit
 
 
 class Linear(Problem):
@@ -32,41 +36,52 @@ class Linear(Problem):
         l2: float | None,
         l1: float,
         standardize: bool | None,
+        intercept: str,
+        delta: float | None,
     ) -> None:
         """Collective. It takes over the memory of what was dealt."""
         schema = self.schema = dealt.schema
-        self.reading, self.dim, self.loss = reading, schema.dim, LOSSES[schema.loss]
+        self.reading, self.dim, loss = reading, schema.dim, LOSSES[schema.loss]
         found = Statistics(partition, dealt.training)
         standardize = schema.columns is not None if standardize is None else standardize
-        self.units = Units(found, centre_target=schema.classes is None) if standardize else None
-        prepare = Rows if self.units is None else self.units.apply
-        self.rows = prepare(dealt.training)
-        self.held_out = prepare(dealt.held_out) if dealt.held_out else None
-
-        self.weight = partition.total / found.rows
-        self.mu = self.l2 = float((0.0 if l1 else 1 / found.rows) if l2 is None else l2)
+        l2 = float((0.0 if l1 else 1 / found.rows) if l2 is None else l2)
         if l1:
             self.l1 = np.tile(np.append(np.full(schema.width, float(l1)), 0.0), schema.outputs)
-        self.columns = found.columns(self.units, schema, self.l2)
+        # With no intercept, no row sees that coordinate, and a penalty holds it at 0.
+        intercept_l2 = {"free": 0.0, "penalized": l2, "none": loss.curvature}[intercept]
+        risk = Risk(loss, schema.outputs, partition.total / found.rows, l2, intercept_l2)
+        units = self.units = Units(found, risk, intercept, standardize, bool(l1))
+        rows = self.rows = units.apply(dealt.training)
+        columns = self.columns = found.columns(units, risk)
+        if loss is huber.LOSS:
+            if delta is None:
+                fit = RoughFit(
+                    partition, rows, found.rows, columns.variances + columns.means**2, l2
+                )
+                delta, level = fit.delta, fit.x[-1] * (intercept == "free")
+                units.level += level  # outliers may have put the mean far away
+                rows.targets -= level
+            risk = replace(risk, loss=huber.with_threshold(delta))
+        self.risk, self.held_out = risk, units.apply(dealt.held_out) if dealt.held_out else None
+
+        mu = l2
         self.exact: gram.Gram | Gradient
         if schema.loss == "squared" and gram.pays(schema.width, found.stored, partition.total):
-            self.exact = gram.Gram(self.rows, self.weight, self.l2)
+            self.exact = gram.Gram(rows, risk)
             # By Weyl's inequality, which needs only one number from each agent.
-            self.mu = max(
-                self.l2, float(partition.sum(self.exact.least_eigenvalues())) / partition.total
-            )
+            mu = max(l2, float(partition.sum(self.exact.least_eigenvalues())) / partition.total)
         else:
-            self.exact = Gradient(self.rows, schema.loss, schema.outputs, self.weight, self.l2)
-        central = dealt.central
-        self.reference = partition.comm.run_on_root(
-            lambda: (
-                reference.optimum(prepare(central), schema, self.l2, self.l1) if central else None
-            )
+            self.exact = Gradient(rows, risk)
+        self.mu = mu if intercept == "penalized" else min(mu, loss.curvature)
+        self.certificate = Certificate(
+            partition, rows, found.rows, risk, units, columns, schema, self.mu, bool(l1)
         )
+        self.reference = partition.comm.run_on_root(lambda: self._central(dealt.central))
         self.facts: dict[str, Any] = {
             "target": schema.target,
             "loss": schema.loss,
-            "l2": self.l2,
+            "l2": l2,
+            "huber_delta": delta if loss is huber.LOSS else None,
             "standardize": standardize,
             "batch": "full",
             "rows": found.rows,
@@ -84,9 +99,10 @@ class Linear(Problem):
         if importance:
             # Up to a factor, a bound on each row's gradient: anywhere, or else where ‖x‖ ≤ 1.
             norms = self.rows.norms()
-            odds = norms if self.loss.bounded else norms * (norms + np.abs(self.rows.targets))
-        objective = (self.rows, self.loss.name, self.schema.outputs, self.weight, self.l2)
-        sample = Gradient(*objective, batch, rng.key(seed, "batch"), partition.agents, odds)
+            odds = norms if self.risk.loss.bounded else norms * (norms + np.abs(self.rows.targets))
+        sample = Gradient(
+            self.rows, self.risk, batch, rng.key(seed, "batch"), partition.agents, odds
+        )
         return cast(Problem, Batched(self, sample, batch))
 
     def exact_gradient(self, X: Array) -> Array:
@@ -96,7 +112,20 @@ class Linear(Problem):
         return self.exact(X)
 
     def value(self, X: Array) -> Array:
-        return self.weight * self._losses(self.rows, X) + 0.5 * self.l2 * np.square(X).sum(axis=1)
+        penalty = 0.5 * (self.risk.ridge(self.schema.width) * np.square(X)).sum(axis=1)
+        return self.risk.weight * self._losses(self.rows, X) + penalty
+
+    def constant_value(self, partition: Partition) -> float:
+        rows, loss, outputs = self.rows, self.risk.loss, self.schema.outputs
+        lines = (rows.targets == k for k in range(outputs)) if outputs > 1 else [rows.targets]
+        sums = partition.sum(np.column_stack([rows.per_agent(line) for line in lines]))
+        with np.errstate(divide="ignore"):  # a class whose rows are all held out
+            scores = loss.constant(sums / self.facts["rows"])[:, None].clip(-1e300, 1e300)
+        losses = loss.value(np.broadcast_to(scores, (outputs, len(rows.targets))), rows.targets)
+        return float(partition.sum(rows.per_agent(losses))) / self.facts["rows"]
+
+    def accuracy(self, point: Point, tolerance: float, in_full: bool) -> Accuracy:
+        return self.certificate.accuracy(point, tolerance, in_full)
 
     def heldout_loss(self, X: Array) -> Array | None:
         if self.held_out is None:
@@ -105,16 +134,17 @@ class Linear(Problem):
         return self._losses(self.held_out, X) / np.where(counts > 0, counts, np.nan)
 
     def smoothness(self, x: Array) -> Array:
-        return self.loss.curvature * self.weight * self._spectra + self.l2
+        risk = self.risk
+        return risk.loss.curvature * risk.weight * self._spectra + max(risk.l2, risk.intercept_l2)
 
     def optimum(self) -> Array | None:
         return self.reference
 
     def to_user(self, X: Array) -> Array:
-        return X if self.units is None else self.units.to_user(X)
+        return self.units.to_user(X)
 
     def from_user(self, X: Array) -> Array:
-        return X if self.units is None else self.units.from_user(X)
+        return self.units.from_user(X)
 
     def model(self, mean: Array) -> Model:
         """The model at a point of the objective (not yet in the data's own units)."""
@@ -123,7 +153,11 @@ class Linear(Problem):
 
     def fingerprints(self) -> list[str]:
         # Standardized rows alone would not show that a whole column has changed its unit.
-        return self.rows.digests(self.to_user(np.ones(self.dim)))
+        return self.rows.digests(self.units.undone(np.ones(self.dim), self.units.level))
+
+    def names(self) -> Any:
+        schema = self.schema
+        return [schema.target, schema.classes, schema.columns, schema.references]
 
     def describe(self) -> dict[str, Any]:
         return dict(self.facts)
@@ -140,9 +174,15 @@ class Linear(Problem):
     def _spectra(self) -> Array:
         return largest_eigenvalues(self.rows)
 
+    def _central(self, everything: Portion | None) -> Array | None:
+        if everything is None:
+            return None
+        rows = self.units.apply(everything)
+        return reference.optimum(rows, self.risk, self.l1, self.units.shiftless)
+
     def _losses(self, rows: Rows, X: Array) -> Array:
         with np.errstate(all="ignore"):  # the monitor reports a run that diverges
-            return rows.per_agent(self.loss.value(rows.scores(X), rows.targets))
+            return rows.per_agent(self.risk.loss.value(rows.scores(X), rows.targets))
 
     def _score(self, partition: Partition, name: str, rows: Rows, X: Array) -> dict[str, float]:
         scores = rows.scores(X)

@@ -5,40 +5,46 @@ from dataclasses import dataclass
 import numpy as np
 
 from mpiqdcsg import losses
-from mpiqdcsg.data.schema import Schema
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.problems.linear import hessian
+from mpiqdcsg.problems.linear.risk import Risk
 from mpiqdcsg.problems.linear.rows import Rows
 
 MOST_OPERATIONS = 2e9
 """For one of Newton's steps."""
 
 
-def optimum(rows: Rows, schema: Schema, l2: float, l1: Array | None) -> Array | None:
+def optimum(rows: Rows, risk: Risk, l1: Array | None, shiftless: Array) -> Array | None:
     """From all agents' rows. None if it would be dear, or if there is no single optimum."""
     from threadpoolctl import threadpool_limits
 
-    if (len(rows.targets) + 10 * schema.dim) * schema.dim**2 > MOST_OPERATIONS:
+    dim = risk.outputs * (rows.width + 1)
+    if (len(rows.targets) + 10 * dim) * dim**2 > MOST_OPERATIONS:
         return None
     A = rows.written_out(np.arange(len(rows.targets)))
-    central = Central(A, rows.targets, schema.loss, l2, np.zeros(schema.dim) if l1 is None else l1)
+    ridge = np.diag(risk.ridge(rows.width))
+    shift = np.diag(shiftless * np.square(A).mean(axis=0))  # softmax ignores it, so hold it at 0
+    ridge += np.kron(np.ones((risk.outputs, risk.outputs)), shift)
+    central = Central(A, rows.targets, risk.loss, ridge, np.zeros(dim) if l1 is None else l1)
     with threadpool_limits(1), np.errstate(all="ignore"):  # more threads would change the bits
         return central.minimise()
 
 
 @dataclass
 class Central:
-    """mean loss(A x, y) + (l2/2)‖x‖² + Σ l1ⱼ|xⱼ|."""
+    """mean loss(A x, y) + ½xᵀ·ridge·x + Σ l1ⱼ|xⱼ|."""
 
     A: Array
     y: Array
-    loss: str
-    l2: float
+    loss: losses.Loss
+    ridge: Array
     l1: Array
 
     def minimise(self) -> Array | None:
         x, damping = np.zeros(len(self.l1)), 1e-12
-        bound = np.tile(np.square(self.A).mean(axis=0), len(x) // self.A.shape[1]) + self.l2
+        bound = np.tile(np.square(self.A).mean(axis=0), len(x) // self.A.shape[1])
+        bound += self.ridge.diagonal()
         scale = np.sqrt(np.where(bound > 0, bound, 1.0))
         for _ in range(100):
             g, H = self._derivatives(x)
@@ -56,7 +62,7 @@ class Central:
                 and damping < 1e-6
             ):
                 free = (x != 0) | (self.l1 == 0)
-                unique = self.l2 > 0 or np.linalg.eigvalsh(H[np.ix_(free, free)])[0] > 1e-9
+                unique = np.linalg.eigvalsh(H[np.ix_(free, free)]).min(initial=1) > 1e-11
                 return x if unique else None
             damping = max(damping / 100, 1e-12)
         return None
@@ -65,25 +71,19 @@ class Central:
         return x.reshape(-1, self.A.shape[1]) @ self.A.T
 
     def _value(self, x: Array) -> float:
-        mean = losses.LOSSES[self.loss].value(self._scores(x), self.y).mean()
-        return mean + 0.5 * self.l2 * (x @ x) + self.l1 @ np.abs(x)
+        mean = self.loss.value(self._scores(x), self.y).mean()
+        return mean + 0.5 * (x @ self.ridge @ x) + self.l1 @ np.abs(x)
 
     def _slopes(self, scores: Array) -> Array:
         slopes = np.array(scores, order="C")
-        losses.slopes(losses.number_of(self.loss), slopes, self.y, len(self.y))
+        losses.slopes(losses.number_of(self.loss.name), slopes, self.y, len(self.y), self.loss.unit)
         return slopes / len(self.y)
 
     def _derivatives(self, x: Array) -> tuple[Array, Array]:
-        """The gradient is exact. Differences of slopes are enough for the Hessian."""
-        scores, blocks = self._scores(x), []
-        nudge = 1e-6 * (1 + np.abs(scores).max(axis=0))
-        if losses.LOSSES[self.loss].target == "number" and not losses.LOSSES[self.loss].bounded:
-            nudge += 1e-6 * np.abs(self.y)
-        for unit in np.eye(len(scores))[:, :, None]:
-            bends = self._slopes(scores + unit * nudge) - self._slopes(scores - unit * nudge)
-            blocks.append([self.A.T * bend @ self.A for bend in bends / (2 * nudge)])
-        g = (self._slopes(scores) @ self.A).ravel() + self.l2 * x
-        return g, np.block(blocks) + self.l2 * np.eye(len(x))
+        scores = self._scores(x)
+        g = (self._slopes(scores) @ self.A).ravel() + self.ridge @ x
+        curvatures = self.loss.least_curvature(scores, self.y, 1e-6 * self.loss.unit) / len(self.y)
+        return g, hessian.of_rows(self.A, curvatures) + self.ridge
 
 
 def _model_minimum(H: Array, g: Array, x: Array, l1: Array) -> Array:

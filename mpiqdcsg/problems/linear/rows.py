@@ -2,6 +2,7 @@
 
 import hashlib
 import itertools
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -14,19 +15,28 @@ from mpiqdcsg.problems.linear import products
 TILE_BYTES = 16384
 """Rows are read once for their scores and again for their sums, this much at a time."""
 
+CHUNK_ROWS = 4096
+"""How many are written out at a time."""
+
 NOTHING = np.zeros(0)
 
 
+def chunks(start: int, end: int) -> Iterator[Array]:
+    for first in range(start, end, CHUNK_ROWS):
+        yield np.arange(first, min(first + CHUNK_ROWS, end))
+
+
 class Rows:
-    """A row, as the model sees it, is its stored features less `offsets`, and then a 1.
+    """A row, as the model sees it, is its stored features less `offsets`, and then `one`.
 
     Offsets centre sparse rows without filling them in. There are none if the array is empty.
+    `one` is 0 in a model with no intercept.
     """
 
-    def __init__(self, portion: Portion, offsets: Array = NOTHING) -> None:
+    def __init__(self, portion: Portion, offsets: Array = NOTHING, one: float = 1.0) -> None:
         self.features, self.targets, self.counts = portion.features, portion.targets, portion.counts
         self.starts, self.offsets, self.width = portion.starts, offsets, portion.features.shape[1]
-        values = entries(self.features)
+        self.one, values = one, entries(self.features)
         if isinstance(self.features, Sparse):
             self.matrix = (values, self.features.indices, self.features.pointers, offsets)
             self.tile = 64
@@ -38,7 +48,8 @@ class Rows:
         """Each row's scores under its own agent's model: outputs × rows."""
         out = np.empty((X.shape[1] // (self.width + 1), len(self.targets)))
         picks = np.empty(self.tile, np.int64)
-        _all_scores(*self.matrix, self.starts, picks, np.ascontiguousarray(X, np.float64), out)
+        X = np.ascontiguousarray(X, np.float64)
+        _all_scores(*self.matrix, self.one, self.starts, picks, X, out)
         return out
 
     def per_agent(self, values: Array) -> Array:
@@ -48,7 +59,7 @@ class Rows:
 
     def written_out(self, chosen: Array) -> Array:
         """Some rows as the model sees them, dense."""
-        whole = np.column_stack([dense(self.features[chosen]), np.ones(len(chosen))])
+        whole = np.column_stack([dense(self.features[chosen]), np.full(len(chosen), self.one)])
         whole[:, : self.offsets.size] -= self.offsets
         return whole
 
@@ -75,9 +86,9 @@ class Rows:
 
 
 @kernel
-def base_score(offsets: Array, x: Array, at: int, width: int) -> float:
+def base_score(offsets: Array, one: float, x: Array, at: int, width: int) -> float:
     """The score of a row in which nothing is stored."""
-    return x[at + width] - products.dot(offsets, 0, x, at, offsets.size)
+    return one * x[at + width] - products.dot(offsets, 0, x, at, offsets.size)
 
 
 @kernel
@@ -93,14 +104,14 @@ def tile_scores(
 
 @kernel
 def _all_scores(
-    values: Array, indices: Array, pointers: Array, offsets: Array, starts: Array, picks: Array,
-    X: Array, out: Array,
+    values: Array, indices: Array, pointers: Array, offsets: Array, one: float, starts: Array,
+    picks: Array, X: Array, out: Array,
 ) -> None:  # fmt: skip
     run = X.shape[1] // out.shape[0]
     matrix = values, indices, pointers, run - 1
     for i in range(X.shape[0]):
         for o in range(out.shape[0]):
-            base, line = base_score(offsets, X[i], o * run, run - 1), out[o]
+            base, line = base_score(offsets, one, X[i], o * run, run - 1), out[o]
             for first in range(starts[i], starts[i + 1], picks.size):
                 count = min(picks.size, starts[i + 1] - first)
                 for r in range(count):

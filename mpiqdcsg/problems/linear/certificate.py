@@ -1,0 +1,224 @@
+"""A proven bound on how far a linear model's coefficients are from the optimum.
+
+If ∇²f ⪰ M between x and x*, then ‖x − x*‖ in M's norm is at most ‖∇f(x)‖ in M⁻¹'s. A loss bends
+less far from the data, so M holds only while no row's score moves by more than a radius. A bound
+that keeps every score within that radius is a proof, because f is convex.
+
+The error is the largest of three relative ones: of all coefficients in the data's units, of the
+weights alone, and of the weights times their columns' spreads. So no large number hides the others.
+"""
+
+import itertools
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mpiqdcsg.data.schema import Schema, listing
+from mpiqdcsg.interfaces import Accuracy, Array, Columns, Partition, Point
+from mpiqdcsg.problems.linear import hessian
+from mpiqdcsg.problems.linear.risk import Risk
+from mpiqdcsg.problems.linear.rows import Rows, chunks
+from mpiqdcsg.problems.linear.scaling import Units
+from mpiqdcsg.vectors import norm, ratio, squares
+
+RADIUS = 0.1
+"""In the loss's unit."""
+LOOSE = 1e6
+"""A bound from the penalty that is this many times the residual gives way to the Hessian's."""
+EPSILON = float(np.finfo(float).eps)
+
+
+@dataclass(frozen=True)
+class Bound:
+    distances: Array
+    """From x̄ to x*, in each of the three norms."""
+    proven: bool
+    premature: bool
+    """Whether all that it lacks of a proof is that x̄ is still too far."""
+
+
+@dataclass
+class Certificate:
+    """Every method is collective."""
+
+    partition: Partition
+    rows: Rows
+    count: int
+    """Of all agents' rows."""
+    risk: Risk
+    units: Units
+    columns: Columns
+    schema: Schema
+    mu: float
+    """The weights' strong convexity; and the intercepts' too, unless they are free."""
+    lasso: bool
+
+    def accuracy(self, point: Point, tolerance: float, in_full: bool) -> Accuracy:
+        size, apart = norm(self.scale * point.mean), point.X - point.mean
+        spreads = np.column_stack([self._norms(apart), np.sqrt(squares(self.scale * apart))])
+        spreads = self.partition.max(spreads)
+        slope = ratio(norm(point.gradient / self.scale), size)
+        residual = slope + ratio(spreads[3], size)
+        if self._unbounded and point.objective * self.count < math.log(2):  # no row is wrong
+            return Accuracy(residual, math.inf, cause=self._separable, hopeless=True)
+        # Where classes are separable, the agents drift apart while the gradient falls.
+        due = residual <= tolerance or (self._decaying and slope <= tolerance / 10)
+        if not math.isfinite(residual + point.objective) or not (in_full or due):
+            return Accuracy(residual, residual)
+
+        lengths, margins = self._lengths(point.mean, size), spreads[:3] + self._rounding(point.mean)
+
+        def judged(bound: Bound) -> Accuracy:
+            error = max(residual, *map(ratio, bound.distances + margins, lengths))
+            # Where a proof is to be had, an estimate must not stop the run.
+            return Accuracy(residual, max(error, 2 * tolerance * bound.premature), bound.proven)
+
+        loss, rows = self.risk.loss, self.rows
+        scores = rows.scores(np.tile(point.mean, (len(point.X), 1)))
+        curvatures = loss.least_curvature(scores, rows.targets, RADIUS * loss.unit) / self.count
+        noise = EPSILON * self.scale * (size + math.sqrt(2 * point.objective))
+        best = Accuracy(residual, residual)
+        if self.mu > 0:
+            best = judged(self._by_penalty(np.abs(point.gradient) + noise, curvatures))
+            if best.error <= max(tolerance, residual * min(LOOSE, 1e13 * (tolerance or 1))):
+                return best
+        if not hessian.affordable(self.partition.total, self.count, len(noise)):
+            return best
+
+        H, reach = hessian.summed(self.partition, rows, curvatures), self._scaled_reach
+        bound, step, alike = self.partition.comm.run_on_root(
+            lambda: self._by_hessian(H, point, noise, reach)
+        )
+        found = judged(bound)
+        if self.mu <= 0 or (found.certified and (not best.certified or found.error < best.error)):
+            best = found
+        if not bound.proven and self._separates(scores, step):
+            error, hopeless = max(best.error, 1.0), self._unbounded or slope < 1e-10
+            return Accuracy(residual, error, cause=self._separable, hopeless=hopeless)
+        if not alike or self.lasso:
+            return best
+        if not (self.risk.l2 or bound.proven or bound.premature):
+            return replace(best, notes=[f"The data does not determine the weights of: {alike}."])
+        cure = "raise --l2" if self.units.standardized else "use --standardize"
+        cause = f"These columns nearly repeat others: {alike}. Leave some out, or {cure}"
+        return replace(best, cause=cause)
+
+    def _lengths(self, x: Array, size: float) -> Array:
+        """What the three errors are relative to. Weights that are all 0 have no relative error."""
+        _, users, scaled = self._norms(x[None])[0]
+        weights = (users, scaled) if scaled > 1e-13 * size else (math.inf, math.inf)
+        return np.array([norm(self.units.to_user(x)), *weights])
+
+    def _rounding(self, x: Array) -> Array:
+        """In the data's units, an intercept is a difference of terms that may be far larger."""
+        terms = self.units.change(x).reshape(self.risk.outputs, -1)[:, :-1] * self.units.centres
+        return np.array([EPSILON * (abs(self.units.level) + np.abs(terms).sum()), 0, 0])
+
+    @cached_property
+    def scale(self) -> Array:
+        """The root of the diagonal of a bound on the Hessian."""
+        columns = self.columns
+        moments = np.tile(np.append(columns.variances + columns.means**2, 1.0), columns.outputs)
+        diagonal = columns.curvature * moments + self.risk.ridge(self.rows.width)
+        return np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+
+    @cached_property
+    def _weights(self) -> Array:
+        return np.tile(np.arange(self.rows.width + 1) < self.rows.width, self.risk.outputs)
+
+    def _norms(self, changes: Array) -> Array:
+        """The three norms of each row."""
+        users = self.units.change(changes)
+        parts = users, users * self._weights, changes * (self.scale * self._weights)
+        return np.sqrt(np.column_stack([squares(part) for part in parts]))
+
+    def _by_penalty(self, gradient: Array, curvatures: Array) -> Bound:
+        """From μ and a few sums. With a free intercept, let S be the least eigenvalue of the
+        intercepts' block, and Λ the trace of the weights'. Then ‖Δc‖²S ≤ (1 + Λ/μ)‖Δx‖², in M."""
+        runs, rows = gradient.reshape(self.risk.outputs, -1), self.rows
+        per_weight = per_intercept = 1 / math.sqrt(self.mu)
+        free = self.units.intercept == "free"
+        local = free and self.risk.loss.unit < math.inf
+        if local:
+            block = hessian.summed(self.partition, rows, curvatures, whole=False)
+            shift = len(block) > 1  # which softmax ignores
+            least = self.partition.comm.run_on_root(lambda: np.linalg.eigvalsh(block)[int(shift)])
+            trace = self.partition.sum(rows.per_agent(curvatures.sum(axis=0) * rows.norms() ** 2))
+            per_intercept = math.sqrt((1 + trace / self.mu) / max(least, 1e-30))
+        elif free:  # least squares on centred columns
+            per_intercept = 1.0
+        energy = norm(runs[:, :-1].ravel()) * per_weight + norm(runs[:, -1]) * per_intercept
+        weights, intercepts, units = energy * per_weight, energy * per_intercept, self.units
+        users = weights * units.gains.max(initial=0)
+        whole = math.hypot(users, intercepts + weights * norm(units.gains * units.centres))
+        scaled = weights * self.scale[: rows.width].max(initial=0)
+        proven = not local or self._within_radius(self._reach * weights + intercepts)
+        return Bound(np.array([whole, users, scaled]), proven, not proven)
+
+    def _by_hessian(
+        self, H: Array, point: Point, noise: Array, reach: float
+    ) -> tuple[Bound, Array, str]:
+        """The bound, Newton's step, and the features along which the objective is nearly flat."""
+        outputs, run = self.risk.outputs, self.rows.width + 1
+        shift = np.diag(self.units.shiftless * self.scale[:run] ** 2)
+        H = H + np.diag(self.risk.ridge(run - 1)) + np.kron(np.ones((outputs, outputs)), shift)
+        # A weight stays at 0 if the scores move too little to use up its slack.
+        safe = 1e-4 * norm(self.scale * point.mean)
+        held = point.slack > safe * self.scale * math.sqrt(self.risk.loss.curvature)
+        R, shares = hessian.inverse_root(H, ~held)
+        gradient = point.gradient
+        energy = norm(gradient @ R) + norm(np.sqrt(squares(R)) * noise)
+        distances = energy * np.sqrt(squares(self._norms(R.T).T))
+        moved = energy * reach * norm(self.scale * np.sqrt(squares(R)))
+        flat = shares.reshape(outputs, run).max(axis=0) > 1e-4
+        names = list(itertools.compress(self.schema.names(), flat))
+        regular = R.shape[1] == len(R) - held.sum()
+        near = self._within_radius(moved) and bool(moved <= safe or not held.any())
+        bound = Bound(distances, regular and near, regular and not near)
+        return bound, -R @ (gradient @ R), listing(names)
+
+    def _within_radius(self, moved: float) -> bool:
+        return bool(moved <= RADIUS * self.risk.loss.unit)
+
+    def _separates(self, scores: Array, step: Array) -> bool:
+        """Whether the step moves some scores far, and many more like it would harm no row."""
+        if not self._decaying:
+            return False
+        rows, value = self.rows, self.risk.loss.value
+        change = rows.scores(np.tile(step, (len(rows.counts), 1)))
+        rise = value(scores + 20 * change, rows.targets) - value(scores, rows.targets)
+        own = [[np.abs(change).max(initial=0), rise.max(initial=0)]]
+        moved, harm = self.partition.max(np.array(own))
+        return bool(moved > RADIUS and harm < 1e-3)
+
+    @property
+    def _decaying(self) -> bool:
+        """Whether a row's loss falls for ever as its margin grows."""
+        return self.risk.loss.bounded and self.risk.loss.target != "number"
+
+    @property
+    def _unbounded(self) -> bool:
+        return self._decaying and not self.risk.l2 and not self.lasso
+
+    @property
+    def _separable(self) -> str:
+        cure = (
+            "no optimum exists. Give a positive --l2"
+            if self._unbounded
+            else "the penalty barely holds the weights. Use --standardize, or raise --l2"
+        )
+        return f"The features separate some of the classes' rows, so {cure}"
+
+    @cached_property
+    def _reach(self) -> float:
+        """The longest row."""
+        return float(self.partition.max(np.array([self.rows.norms().max(initial=0)])))
+
+    @cached_property
+    def _scaled_reach(self) -> float:
+        scale, longest = self.scale[: self.rows.width + 1], 0.0
+        for chosen in chunks(0, len(self.rows.targets)):
+            longest = max(longest, squares(self.rows.written_out(chosen) / scale).max())
+        return math.sqrt(self.partition.max(np.array([longest])))

@@ -1,0 +1,60 @@
+"""The Hessian of a linear model's loss. Only the monitor uses it."""
+
+import itertools
+
+import numpy as np
+
+from mpiqdcsg.interfaces import Array, Partition
+from mpiqdcsg.problems.linear.rows import Rows, chunks
+
+MOST_NUMBERS = 3e7
+"""Agents × dimension²."""
+MOST_OPERATIONS = 1e11
+"""Rows × dimension²."""
+FLAT = 1e-7
+"""An eigenvalue, where the diagonal is 1, that no first-order method copes with."""
+ROUNDING = 1e-13
+"""An eigenvalue below this share of the largest cannot be told from 0."""
+
+
+def affordable(agents: int, rows: int, dim: int) -> bool:
+    return agents * dim**2 <= MOST_NUMBERS and rows * dim**2 <= MOST_OPERATIONS
+
+
+def of_rows(A: Array, curvatures: Array) -> Array:
+    """Σ over dense rows, from their `least_curvature`."""
+    outputs, run = len(curvatures), A.shape[1]
+    H = np.zeros((outputs * run, outputs * run))
+    for o, line in enumerate(curvatures):
+        H[o * run : (o + 1) * run, o * run : (o + 1) * run] = A.T * line @ A
+    if outputs > 1:
+        B = (curvatures[:, None] / np.sqrt(curvatures.sum(axis=0)) * A.T).reshape(-1, len(A))
+        H -= B @ B.T
+    return H
+
+
+def summed(partition: Partition, rows: Rows, curvatures: Array, whole: bool = True) -> Array:
+    """Collective. Over all agents' rows: the whole matrix, or only the intercepts' block."""
+    outputs, run = len(curvatures), rows.width + 1 if whole else 1
+    H = np.zeros((len(rows.counts), outputs * run, outputs * run))
+    for own, (start, end) in zip(H, itertools.pairwise(rows.starts), strict=True):
+        for chosen in chunks(start, end):
+            A = rows.written_out(chosen) if whole else np.ones((len(chosen), 1))
+            own += of_rows(A, curvatures[:, chosen])
+    upper = np.triu_indices(outputs * run)
+    total = np.zeros(H.shape[1:])
+    total[upper] = total.T[upper] = partition.sum(H[:, *upper])
+    return total
+
+
+def inverse_root(H: Array, free: Array) -> tuple[Array, Array]:
+    """R such that RRᵀ bounds the inverse of H's `free` block, with a column for each direction in
+    which that is not singular; and each coordinate's share in the flat directions."""
+    scale = np.sqrt(np.where(H.diagonal() > 0, H.diagonal(), 1.0))
+    values, found = np.linalg.eigh((H / np.outer(scale, scale))[np.ix_(free, free)])
+    vectors = np.zeros((len(H), len(values)))
+    vectors[free] = found
+    slack = ROUNDING * max(values[-1], 1.0)
+    kept = values > 2 * slack
+    root = vectors[:, kept] / np.sqrt(values[kept] - slack) / scale[:, None]
+    return root, np.square(vectors[:, values < FLAT]).sum(axis=1)
