@@ -38,6 +38,7 @@ RIVALS = {
 def load(sources: Path, data: str, graph: str, **settings: Any) -> Job:
     network = graph if graph == "ring" else sources / "topologies" / f"{graph}.graphml"
     given = {"data": sources / "data" / data, "graph": network, "split": "sorted", **settings}
+    given["intercept"] = "penalized"  # the objective that the rivals were tuned on
     return assemble(Comm.alone(), validate(checked(given)))
 
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from mpiqdcsg.controls.control import Build
 from mpiqdcsg.engine.start import read_start
+from mpiqdcsg.errors import InputError
 from mpiqdcsg.gossip import Channels
 from mpiqdcsg.interfaces import Algorithm, Array, GraphConstants, KeyedRows, Network, Problem, Setup
 from mpiqdcsg.network import build
@@ -132,8 +133,19 @@ def build_job(
     for control in controls:
         make = partial(control.apply, build=make)
     algorithm = comm.run_collective(lambda: make(setup))
+    comm.run_or_raise_all(lambda: _check_state(algorithm, len(partition.agents)))
     problem = algorithm.setup.problem
     return Job(settings, method, partition, network, problem, x0, channels, algorithm)
+
+
+def _check_state(algorithm: Algorithm, agents: int) -> None:
+    """A checkpoint of anything else would be saved, and could then not be restored."""
+    for name, rows in algorithm.state.items():
+        if not isinstance(rows, KeyedRows) and np.shape(rows)[:1] != (agents,):
+            raise InputError(
+                f"state[{name!r}] has shape {np.shape(rows)}. It must be an array with a row for "
+                f"each of this rank's {agents} agents."
+            )
 
 
 def shared_network(comm: Comm, settings: Settings, agents: int) -> Network:

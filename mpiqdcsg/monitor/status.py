@@ -104,7 +104,7 @@ def failure_message(
             )
         case StopReason.NOT_CONVERGED:
             return (
-                f"the run has not met the tolerance {settings['tolerance']:g} in {k} rounds: "
+                f"after {k} rounds the run misses the tolerance {settings['tolerance']:g}: "
                 f"{distance(summary)}. {findings.cause or _cure(summary, findings)}."
             )
     return None

@@ -126,15 +126,16 @@ def raw_table(rows=240):
 
 
 def ridge(X, y, l2):
-    A = with_ones(X)
-    return np.linalg.solve(A.T @ A / len(y) + l2 * np.eye(A.shape[1]), A.T @ y / len(y))
+    model = linear_model.Ridge(l2 * len(y)).fit(X, y)
+    return np.append(model.coef_, model.intercept_)
 
 
 def logistic(X, y, l2):
     model = linear_model.LogisticRegression(
-        C=1 / (l2 * len(y)), fit_intercept=False, solver="newton-cholesky", tol=1e-13
+        C=1 / (l2 * len(y)), solver="newton-cholesky", tol=1e-13
     )
-    return model.fit(with_ones(X), y).coef_.ravel()
+    model.fit(X, y)
+    return np.column_stack([model.coef_, model.intercept_]).ravel()
 
 
 @pytest.mark.parametrize("batch", range(10))

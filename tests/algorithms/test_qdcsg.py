@@ -101,6 +101,7 @@ def test_stored_observations_have_their_own_mean_as_optimum():
 def test_heart_scale_on_a_real_backbone(shared, ranks):
     data, graph = shared / "data/heart_scale", shared / "topologies/AttMpls.graphml"
     options = "--algorithm qdcsg --split sorted --l2 0.1 --iterations 100000 --out run"
+    options += " --intercept penalized"
     cli(*options.split(), "--data", data, "--graph", graph, ranks=ranks, timeout=600)
     X, y = load_svmlight_file(data)
     X = np.column_stack([X.toarray(), np.ones(len(y))])

@@ -198,7 +198,7 @@ def test_importance_sampling_is_unbiased_with_the_least_variance():
     gradients = -y[:, None] * np.column_stack([X, np.ones(30)]) / 2
     norms, mean = np.linalg.norm(gradients, axis=1), gradients.mean(axis=0)
     for importance, second_moment in ((False, np.mean(norms**2)), (True, norms.mean() ** 2)):
-        settings = {**ALONE, "data": (X, y), "standardize": False, "importance": importance}
+        settings = {**ALONE, "data": (X, y), "intercept": "penalized", "importance": importance}
         problem = plain.job(**settings, batch=1).problem
         seen = np.array([problem.gradient(np.zeros((1, 3)), k)[0].copy() for k in range(20_000)])
         assert seen.mean(axis=0) == pytest.approx(mean, abs=4 * (second_moment / 20_000) ** 0.5)

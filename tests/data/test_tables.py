@@ -206,7 +206,7 @@ def test_the_target_and_the_loss_follow_the_data():
     refused("table.csv", "Did you mean 'income'", target="incme")
     refused("table.csv", "Did you mean 'town'", ignore=["twon"])
     refused("table.csv", "holds text", loss="squared", target="town")
-    assert set(loaded("table.csv", loss="squared").rows.targets) == {-1, 1}
+    assert set(loaded("table.csv", loss="squared", standardize=False).rows.targets) == {-1, 1}
 
 
 def test_doubtful_columns_are_remarked_on():

@@ -5,8 +5,9 @@ import numpy as np
 import plain
 import pytest
 
-from mpiqdcsg import Algorithm, InputError, RunError, audit, solve
+from mpiqdcsg import Algorithm, Codec, Field, InputError, RunError, audit, solve
 from mpiqdcsg.interfaces import CHUNK
+from mpiqdcsg.options import Option, positive
 
 EXACT = {"agents": 4, "graph": "ring", "batch": "full"}
 
@@ -105,3 +106,46 @@ def test_what_has_no_meaning_is_refused():
         channel.average()
     with pytest.raises(InputError, match="use `disagreement`"):
         opened(EXACT | {"drop": 0.5}, difference=True)(X, 0)
+
+
+class Lazy(Codec):
+    name, traits = "lazy", frozenset({"unbiased"})
+    constants = {"ratio": Option("", positive, "R", 0.5)}
+
+    def fields(self, width, bits):
+        return [Field(1, 1)]
+
+    def encode(self, values, piece, k):
+        piece.codes[0][...] = 0
+
+    def decode(self, piece, k):
+        pass
+
+
+def test_a_codec_that_decodes_nothing_cannot_pass_on_the_senders_own_values():
+    with pytest.raises(InputError, match=r"Lazy.decode must write every number"):
+        solve(algorithm="lead", codec=Lazy, batch="full", iterations=3)
+
+
+class Idle(Algorithm):
+    name, codec, accepts = "idle", Lazy, frozenset({"unbiased"})
+
+    def step(self, k):
+        pass
+
+
+def test_the_options_of_an_algorithms_own_codec_are_known_and_may_not_clash():
+    assert solve(algorithm=Idle, ratio=0.7, iterations=1).summary["settings"]["ratio"] == 0.7
+    clash = type("Clash", (Idle,), {"constants": {"momentum": Option("", positive)}})
+    with pytest.raises(InputError, match="'momentum' has the name of a setting"):
+        solve(algorithm=clash)
+
+
+def test_state_that_could_not_be_restored_is_refused():
+    class Shapeless(Idle):
+        def __init__(self, setup):
+            super().__init__(setup)
+            self.state["t"] = np.zeros(3)
+
+    with pytest.raises(InputError, match="a row for each of this rank's 25 agents"):
+        solve(algorithm=Shapeless)

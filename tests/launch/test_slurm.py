@@ -58,7 +58,10 @@ class Slurm:
 
         def ended():
             states = self.field(job, "State")
-            return not {"PENDING", "RUNNING", "COMPLETING", "REQUEUED"} & set(states) and states
+            return (
+                not {"PENDING", "RUNNING", "SIGNALING", "COMPLETING", "REQUEUED"} & set(states)
+                and states
+            )
 
         return wait_for(ended, seconds, every=0.5)
 
@@ -98,6 +101,25 @@ def test_srun_without_mpi_is_refused(slurm):
     job = slurm.submit("--ntasks=3", ROOT / "launch/slurm.sh", SLURM_MPI_TYPE="none")
     assert slurm.ending(job) == ["FAILED"], log()
     assert log().count("mpiqdcsg: error") == 1 and "--mpi=pmi2" in log()
+
+
+def test_in_an_interactive_shell_only_a_further_srun_is_a_launcher(slurm):
+    Path("typed.sh").write_text(
+        "[[ $SLURM_PROCID == 0 ]] || exit 0\n"
+        "python -m mpiqdcsg --iterations 5 --out alone\n"
+        "python -c 'from mpiqdcsg.launcher import size_variable as v; print(v())' > launched\n"
+        "for wrapper in '' 'timeout 100'; do\n"
+        "  srun --overlap --mpi=none -n 2 $wrapper python -m mpiqdcsg 2>>refusals\n"
+        "  echo $? >>statuses\n"
+        "done\n"
+    )
+    terminal = (
+        "import pty; pty.spawn('srun -n 2 --pty bash typed.sh'.split(), stdin_read=lambda _: b'')"
+    )
+    slurm("python", "-c", terminal)
+    assert summary("alone")["ranks"] == 1 and Path("launched").read_text() == "None\n"
+    assert Path("statuses").read_text().split() == ["2", "2"] and not Path("runs").exists()
+    assert Path("refusals").read_text().count("--mpi=pmi2") == 2
 
 
 def test_a_rank_that_dies_fails_the_job_and_is_not_requeued(slurm):

@@ -100,8 +100,8 @@ def test_divergence_with_bounded_gradients(settings):
 
 
 def test_a_run_that_ends_worse_than_it_began_says_so():
-    result = solve(data="sklearn:breast_cancer", algorithm="qdcsg", bits=1, iterations=300)
-    assert "worse than the start" in result.summary["notes"][-1]
+    result = solve(data="sklearn:diabetes", algorithm="qdcsg", bits=4, iterations=300)
+    assert "worse than the start" in result.summary["notes"][0]
 
 
 @pytest.mark.parametrize("algorithm", ["qdcsg", "qdcsg-projected"])

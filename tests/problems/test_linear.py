@@ -45,7 +45,15 @@ def row_gradients(loss, A, y, x):
 @pytest.mark.parametrize("loss", LOSSES)
 def test_each_agent_matches_a_plain_reading(loss, rows, width, form, standardize):
     X, y = sample(loss, rows, width, seed=3)
-    problem = loaded((form(X), y), 4, loss=loss, l2=0.3, split="sorted", standardize=standardize)
+    problem = loaded(
+        (form(X), y),
+        4,
+        loss=loss,
+        huber_delta=1 if loss == "huber" else None,
+        l2=0.3,
+        split="sorted",
+        standardize=standardize,
+    )
     parts = np.array_split(np.argsort(y, kind="stable"), 4)
     A = ones(StandardScaler().fit_transform(X) if standardize else X)
     y = y - y.mean() if standardize and LOSSES[loss].target == "number" else y

@@ -14,9 +14,10 @@ def partition(agents):
     return Partition(COMM, np.arange(agents))
 
 
-def loaded(data, agents=3, names=None, **options):
+def loaded(data, agents=3, names=None, intercept="penalized", **options):
+    """By default with the objective that leaves unstandardized rows just as they were read."""
     names = names or [str(agent) for agent in range(agents)]
-    return load(partition(len(names)), names, data=data, **options)
+    return load(partition(len(names)), names, data=data, intercept=intercept, **options)
 
 
 def everywhere(problem, x):

@@ -19,7 +19,7 @@ from folders import (
     summary,
     wait_for,
 )
-from launching import cli, finish, launcher, run, start
+from launching import cli, finish, launcher, python, run, start
 
 ENDLESS = ("--iterations", 10**9)
 ROUNDS = ("--iterations", 40)
@@ -220,6 +220,11 @@ def test_the_shell_of_srun_pty_is_no_launcher():
     step = {"SLURM_STEP_NUM_TASKS": "4", "SLURM_PROCID": "0"}
     assert "srun --mpi=pmi2" in one_message(cli(*ROUNDS, env=step, status=2))
     cli(*ROUNDS, env=step | {"SLURM_PTY_PORT": "1"})
+
+
+def test_a_machine_of_the_other_byte_order_is_refused():
+    script = "import sys, mpiqdcsg; sys.byteorder = 'big'; mpiqdcsg.solve(iterations=1)"
+    assert "this machine is big-endian" in python("-c", script, status=1).stderr
 
 
 OTHER_RELEASE = "import mpiqdcsg.version as v, runpy; v.__version__ = '0'; "

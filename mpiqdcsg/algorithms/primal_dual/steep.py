@@ -1,7 +1,7 @@
 """Leaves a start at which the objective is far steeper than near its optimum, such as eˣ at 50.
 
 The method's step follows the curvature only slowly. So where one gradient step already flattens
-the agents' objectives, the set-up first minimises along the mean gradient, for as long as that
+the agents' objectives, the set-up first descends along the mean gradient, for as long as that
 flattens it much further. Each line costs one sum of the gradients, and some sums of one number.
 """
 
@@ -18,7 +18,9 @@ FLATTENING = 0.8
 """Over one step, eˣ has 0.63 of its first curvature, x⁴ has 0.7, and a quadratic all of it."""
 WORTHWHILE = 1e3
 """The start moves only if the curvature has fallen this many times."""
-MOST_LINES = 200
+MOST_LINES = 500
+PATIENCE = 4
+"""How many lines may pass without halving the curvature."""
 MOVED = (
     "The start was very steep, so the set-up first moved it downhill, with sums over all agents. "
     "Their bytes are in setup_bytes."
@@ -31,16 +33,15 @@ def gentler_start(partition: Partition, problem: Problem, x0: Array) -> Array:
     at_start, over_a_step = partition.sum(_own_curvatures(partition, gradients, x0))
     if not over_a_step < FLATTENING * at_start:
         return x0
-    x, curvatures = x0, []
+    gentlest = line = Line(partition, gradients, x0)
+    first, idle = line.curvature, 0
     for _ in range(MOST_LINES):
-        line = Line(partition, gradients, x)
-        curvatures.append(line.curvature)
-        if not line.curvature > 0 or (
-            len(curvatures) > 4 and 2 * min(curvatures[-4:]) > curvatures[-5]
-        ):
+        if idle == PATIENCE or not line.curvature > 0:
             break
-        x = line.minimum()
-    return x if WORTHWHILE * max(curvatures[-2:]) < curvatures[0] else x0
+        line, idle = Line(partition, gradients, line.end()), idle + 1
+        if 0 < line.curvature < gentlest.curvature / 2:
+            gentlest, idle = line, 0
+    return gentlest.x if WORTHWHILE * gentlest.curvature < first else x0
 
 
 def _where_defined(problem: Problem, X: Array) -> Array:
@@ -76,16 +77,18 @@ class Line:
         near = 1e-6 * (norm(x) or 1e-3)
         self.curvature = (self._slope(near) + self.descent) / near
 
-    def minimum(self) -> Array:
-        """The step doubles until it passes the minimum, which is then found by bisection."""
+    def end(self) -> Array:
+        """Where a hundredth of the slope is left. Further on, a coordinate that has long been flat
+        could be carried far away by a steep one. The step doubles, and is then bisected."""
+        goal = -self.descent / 100
         low, high = 0.0, min(self.descent / self.curvature, max(norm(self.x), 1.0))
         for _ in range(100):
-            if not self._slope(high) < 0:
+            if not self._slope(high) < goal:
                 break
             low, high = high, 2 * high
-        for _ in range(16):
+        for _ in range(8):
             middle = (low + high) / 2
-            low, high = (middle, high) if self._slope(middle) < 0 else (low, middle)
+            low, high = (middle, high) if self._slope(middle) < goal else (low, middle)
         return self.x + low * self.direction
 
     def _slope(self, step: float) -> float:

@@ -21,7 +21,7 @@ class RankDeficient(Study):
         features = np.random.default_rng(0).normal(size=(AGENTS * self.RANK, DIM - 1))
         A = np.column_stack([features, np.ones(len(features))])  # the intercept's column
         mu = np.linalg.eigvalsh(A.T @ A / len(A))[0]
-        problem = {"data": (features, A.sum(axis=1)), "l2": 0, "standardize": False}
+        problem = {"data": (features, A.sum(axis=1)), "l2": 0, "intercept": "penalized"}
         method = {"algorithm": "qdcsg", "c_alpha": 2 / mu, "beta_power": 1, **RANGE}
         rounds = 5 * self.rounds  # h is in the hundreds here, and 1/(k + h) is slow to become 1/k
         return {bits: Trial(problem | method | {"bits": bits}, rounds) for bits in self.BITS}

@@ -25,11 +25,12 @@ class RoughFit:
         self, partition: Partition, rows: Rows, count: int, squares: Array, l2: float
     ) -> None:
         self.partition, self.rows, self.count = partition, rows, count
-        self.l2 = max(l2, 1 / count)  # or many columns would leave no residual
-        self.ridge = Risk(huber.LOSS, l2=self.l2).ridge(rows.width)
+        if count <= 2 * rows.width:  # so many columns could leave no residual
+            l2 = max(l2, 1 / count)
+        self.ridge = Risk(huber.LOSS, l2=l2).ridge(rows.width)
         self.x, self.residuals = np.zeros(rows.width + 1), -rows.targets
         self.delta = self._threshold(math.inf)
-        scaling = 1 / (np.append(squares, 1.0) + self.ridge)
+        scaling = 1 / (np.append(np.where(squares > 0, squares, 1.0), 1.0) + self.ridge)
         direction, last, last_size, deltas = 0 * self.x, 0 * self.x, math.inf, [self.delta]
         for _ in range(MOST_STEPS):
             gradient = self._gradient()
