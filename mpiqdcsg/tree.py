@@ -23,7 +23,7 @@ class TreeReduce:
                 "up. Use a fixed network with symmetric weights, and no --drop."
             )
         self.up, self.down = up, down
-        self.depths, self.sizes = _depths_and_sizes(parents)
+        self.depths, self.sizes = depths_and_sizes(parents)
         """For each of the N agents: its distance from the root, and the agents in its subtree."""
         self.height = int(self.depths.max())
         self.root = np.flatnonzero(parents[agents] < 0)
@@ -85,7 +85,7 @@ def _add(Q: Array, links: Array, weights: Array, X: Array) -> None:
             x[j] += weight * q[j]
 
 
-def _depths_and_sizes(parents: Array) -> tuple[Array, Array]:
+def depths_and_sizes(parents: Array) -> tuple[Array, Array]:
     depths, above = (parents >= 0).astype(np.int64), parents.copy()
     while (climbing := above >= 0).any():  # each pass doubles the distance covered
         depths[climbing] += depths[above[climbing]]

@@ -128,7 +128,9 @@ def build_job(
         x0 = np.ascontiguousarray(problem.from_user(given[None])[0])
     coding = method.codec, method.bits, method.constants
     channels = Channels(partition, network, problem.dim, seed, *coding)
-    setup = Setup(problem, network, partition, x0, method.constants, channels.open, seed)
+    setup = Setup(
+        problem, network, partition, x0, method.constants, channels.open, seed, channels.sweeps
+    )
     make: Build = method.algorithm
     for control in controls:
         make = partial(control.apply, build=make)

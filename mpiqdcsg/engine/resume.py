@@ -9,6 +9,7 @@ from typing import Any, TypedDict, cast
 
 import numpy as np
 
+from mpiqdcsg import algorithms
 from mpiqdcsg.engine.assembly import Job
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array, GraphConstants
@@ -148,11 +149,13 @@ def check_something_to_run(given: Mapping[str, Any], folder: Path) -> None:
         )
 
 
-def check_same_objective(job: Job, x: Array, slope: float | None, folder: Path) -> None:
+def check_same_objective(
+    job: Job, x: Array, slope: float | None, folder: Path, or_less: bool = False
+) -> None:
     """Collective. A user's function has no fingerprint, but must still have this ‖∇f‖ at x."""
     if job.settings.objective is None or slope is None:
         return
-    if not Evaluator(job.partition, job.problem, job.start).has_slope(x, slope):
+    if not Evaluator(job.partition, job.problem, job.start).has_slope(x, slope, or_less):
         raise InputError(
             f"the objective has changed since the run in {folder} was saved: its gradient there is "
             "no longer the same. Restore it, or give another --out for a new run."
@@ -171,7 +174,8 @@ def check_same_result(job: Job, summary: Summary, folder: Path) -> None:
     if job.settings.objective is None or summary["stop_reason"] == StopReason.DIVERGED:
         return
     if (x := job.partition.comm.run_on_root(saved_mean)) is not None:
-        check_same_objective(job, x, summary["gradient_norm"], folder)
+        reporting = algorithms.ALL.get(summary["settings"]["algorithm"], job.method.algorithm)
+        check_same_objective(job, x, summary["gradient_norm"], folder, bool(reporting.report))
 
 
 def is_finished(summary: Summary, job: Job) -> bool:

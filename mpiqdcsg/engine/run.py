@@ -1,6 +1,7 @@
 """One run of an assembled job: its hooks, its checkpoints and its results."""
 
 import dataclasses
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -17,7 +18,15 @@ from mpiqdcsg.engine.resume import check_same_objective
 from mpiqdcsg.engine.summary import summarise
 from mpiqdcsg.errors import writing
 from mpiqdcsg.interfaces import Array, KeyedRows
-from mpiqdcsg.monitor import Clipping, Evaluator, Measurement, Memory, Monitor, final_status
+from mpiqdcsg.monitor import (
+    Clipping,
+    Evaluator,
+    InformedMonitor,
+    Measurement,
+    Memory,
+    Monitor,
+    final_status,
+)
 from mpiqdcsg.stopping import StopReason
 from mpiqdcsg.store import checkpoint, folder
 from mpiqdcsg.store.capture import Capture
@@ -56,15 +65,22 @@ class Run:
         self.job, self.partition, self.path, self.callback = job, job.partition, path, callback
         self.comm, self.name, self.clock, self.published = job.partition.comm, name, Clock(), -1
         self.last, patience = job.limits()
-        self.monitor = Monitor(
-            Evaluator(job.partition, job.problem, job.start),
-            job.algorithm,
-            lambda: self.traffic()[0],
-            self.publish,
-            job.settings.monitor,
-            job.tolerance,
-            patience,
-        )
+        evaluator, every = Evaluator(job.partition, job.problem, job.start), job.settings.monitor
+        self.monitor: Monitor | InformedMonitor
+        if job.algorithm.report:
+            observing = self.comm.size == 1 or isinstance(every, int) or callback is not None
+            rules = every, job.tolerance, patience == math.inf, observing
+            self.monitor = InformedMonitor(evaluator, job.algorithm, self.publish, *rules)
+        else:
+            self.monitor = Monitor(
+                evaluator,
+                job.algorithm,
+                lambda: self.traffic()[0],
+                self.publish,
+                every,
+                job.tolerance,
+                patience,
+            )
         self.capture = Capture(job.channels, path / folder.WIRE) if job.settings.capture else None
         self.metrics: MetricsFile | None = None
         self.earlier = {"setup_bytes": 0, "monitor_bytes": 0}
@@ -151,6 +167,8 @@ class Run:
 
     def traffic(self) -> tuple[int, int]:
         """The bits on the busiest link, and the most values that one agent has clipped."""
+        if (tree := self.job.channels.tree) and not self.job.channels.opened:
+            return 8 * tree.busiest, 0
         tallies = [channel.clipping() for channel in self.job.channels.opened.values()]
         most = max((tally[:, 0].max() for tally in tallies if tally is not None), default=0)
         bits, clipped = self.partition.max(np.array([[self.job.channels.most_bits, most]], float))

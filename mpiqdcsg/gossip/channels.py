@@ -1,6 +1,7 @@
 """Opens the channels of a run, and adds up what they send."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any, Unpack
 
 import numpy as np
@@ -12,6 +13,7 @@ from mpiqdcsg.gossip.channel import Channel
 from mpiqdcsg.gossip.checking import checked_once
 from mpiqdcsg.gossip.difference import Difference, Midpoints
 from mpiqdcsg.gossip.streams import Streams
+from mpiqdcsg.gossip.sweeps import Sweeps
 from mpiqdcsg.interfaces import Array, Codec, CodecConstants, Format, KeyedRows, Network
 from mpiqdcsg.options import read
 from mpiqdcsg.transport import NeighborComm, Partition
@@ -37,13 +39,26 @@ class Channels:
     ) -> None:
         self.partition, self.network, self.dim, self.seed = partition, network, dim, seed
         self.codec, self.bits, self.constants, self.midpoints = codec, bits, constants, midpoints
-        self.streams = streams = Streams(partition, network, per_link=False)
-        # A lone rank has no neighbours, which some MPI libraries cannot bear.
-        self.comm = None
-        if partition.comm.size > 1:
-            self.comm = NeighborComm(partition.comm, streams.source_ranks, streams.target_ranks)
+        self.streams = Streams(partition, network, per_link=False)
         self.opened: dict[str, Channel] = {}
-        self._observers: list[Callable[[Channel], None]] = []
+        self.tree: Sweeps | None = None
+        self._observers: list[Callable[[Any], None]] = []
+
+    @cached_property
+    def comm(self) -> NeighborComm | None:
+        """A lone rank has no neighbours, which some MPI libraries cannot bear."""
+        if (ranks := self.partition.comm).size == 1:
+            return None
+        return NeighborComm(ranks, self.streams.source_ranks, self.streams.target_ranks)
+
+    def sweeps(self) -> Sweeps:
+        if self.network.period != 1:
+            raise InputError("sweeps over a spanning tree need links that are always up")
+        if self.tree is None:
+            key, chosen = rng.key(self.seed, "sweeps"), _constants(self.codec, {}, self.constants)
+            codec = self.codec(Format(self.dim, np.dtype(float), 1, key, chosen))
+            self.tree = Sweeps(self.partition, self.streams, codec, self.bits, self._observers)
+        return self.tree
 
     def open(
         self,
@@ -96,7 +111,7 @@ class Channels:
     def bytes_sent(self) -> Array:
         """So far, on each link out of this rank's agents."""
         none = np.zeros(len(self.streams.outward), np.int64)
-        return sum((channel.bytes_sent for channel in self.opened.values()), none)
+        return sum((channel.bytes_sent for channel in self._carriers().values()), none)
 
     @property
     def most_bits(self) -> int:
@@ -106,13 +121,17 @@ class Channels:
     def state(self) -> dict[str, KeyedRows]:
         return {
             f"{name}.{part}": rows
-            for name, channel in self.opened.items()
+            for name, channel in self._carriers().items()
             for part, rows in channel.state().items()
         }
 
     def close(self) -> None:
-        if self.comm is not None:
-            self.comm.close()
+        for part in (vars(self).get("comm"), self.tree):
+            if part is not None:
+                part.close()
+
+    def _carriers(self) -> dict[str, Channel | Sweeps]:
+        return {**self.opened, **({"sweeps": self.tree} if self.tree else {})}
 
 
 def _constants(

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from mpiqdcsg.interfaces.codec import Codec
 from mpiqdcsg.interfaces.comm import Partition
 from mpiqdcsg.interfaces.network import Network
 from mpiqdcsg.interfaces.problem import Problem
+from mpiqdcsg.interfaces.sweeps import Sweeps
 from mpiqdcsg.options import Option
 
 
@@ -31,6 +32,8 @@ class Setup:
     """The algorithm's and the codec's, with None for those that are left to be derived."""
     open: Opener
     seed: int
+    sweeps: Callable[[], Sweeps]
+    """Opens the spanning tree, for frames that only its links carry."""
 
     @cached_property
     def start(self) -> Array:
@@ -42,6 +45,13 @@ class Setup:
         """L = max Lᵢ. Collective."""
         own = self.partition.comm.run_or_raise_all(lambda: self.problem.smoothness(self.x0))
         return float(self.partition.max(own)) or 1.0
+
+
+class Report(NamedTuple):
+    slope: float
+    """A proven bound on ‖∇f‖ at the answer."""
+    movement: float
+    """The next step's length, relative to the answer."""
 
 
 class Algorithm(ABC):
@@ -69,6 +79,9 @@ class Algorithm(ABC):
     should_stop: Callable[[], bool] | None = None
     """Define it to end the run. It is asked between rounds, may read only `state`, and must give
     one answer on all ranks: decide at the root of a `TreeReduce`, and broadcast that."""
+    report: Callable[[], Report] | None = None
+    """Define it if all agents hold the same answer, and the frames tell all of them how good it is.
+    The stop test then needs no measurement."""
 
     def __init__(self, setup: Setup) -> None:
         self.setup = setup

@@ -26,6 +26,8 @@ class Columns:
     """A bound on the loss's second derivative: 1 for squared loss, ¼ for logistic."""
     l2: float
     intercept_l2: float
+    quadratic: bool
+    """Whether the Hessian is constant."""
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,14 @@ class Problem(ABC):
         """What the agents see in step k: ∇fᵢ, or an unbiased sample keyed by seed, agent and k."""
         return self.exact_gradient(X)
 
+    def hessians(self, X: Array) -> Array | None:
+        """∇²fᵢ at each row of X, where that is cheaper or truer than differences of gradients."""
+        return None
+
+    def trial_gradient(self, X: Array, k: int) -> Array:
+        """∇fᵢ at points that may be out of its range, so that an overflow is no fault."""
+        return self.exact_gradient(X)
+
     def gradient_chunks(self, X: Array, k: int, width: int) -> Iterable[Array]:
         """`gradient`, `width` coordinates at a time. The caller may overwrite those of X as soon as
         it has their gradient, so only a separable problem can work a chunk at a time."""
@@ -102,6 +112,10 @@ class Problem(ABC):
 
         Unless it is wanted `in_full`, a residual above the tolerance may stand for the error.
         """
+        return None
+
+    def bound(self, x: Array, slope: float, tolerance: float) -> Accuracy | None:
+        """Collective. The same from μ alone, where all agents are at x and ‖∇f(x)‖ ≤ `slope`."""
         return None
 
     def heldout_loss(self, X: Array) -> Array | None:

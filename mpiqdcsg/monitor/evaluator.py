@@ -80,6 +80,20 @@ class Evaluator:
         cancelled = slope <= ROUNDING * steepness and farthest <= ROUNDING * scale
         return Measurement(mean, found, cancelled or found.error <= ROUNDING, scale, size, metrics)
 
+    def bound(self, x: Array, slope: float, tolerance: float) -> Accuracy | None:
+        """From μ, where all agents are at x and ‖∇f(x)‖ ≤ `slope`. None if that cannot serve."""
+        length = norm(x)
+        if self.problem.mu <= 0 or not slope < math.inf or self._scale(length, 0, slope) > length:
+            return None
+        error = ratio(slope / self.problem.mu, length)
+        return self.problem.bound(x, slope, tolerance) or Accuracy(error, error, certified=True)
+
+    def objective(self, x: Array) -> float | None:
+        if (values := self.problem.value(self._everywhere(x))) is None:
+            return None
+        penalty = 0.0 if self.problem.l1 is None else (self.problem.l1 * np.abs(x)).sum()
+        return float(self.partition.sum(values) / self.partition.total + penalty)
+
     def rms(self, rows: Array, less: Array | None = None) -> float:
         """The root mean square of the norms of rows − less, for one number an agent."""
         totals = np.zeros(len(rows))
@@ -103,22 +117,19 @@ class Evaluator:
 
     def worse(self, objective: float | None, times: float) -> bool:
         """Whether a positive objective has grown that many times since the start."""
-        values = self.problem.value(self._everywhere(self.start))
-        if objective is None or values is None:
-            return False
-        if self.problem.l1 is not None:
-            values = values + (self.problem.l1 * np.abs(self.start)).sum()
-        return objective > times * float(self.partition.sum(values)) / self.partition.total > 0
+        first = self.objective(self.start)
+        return objective is not None and first is not None and objective > times * first > 0
 
     def slope(self, x: Array) -> float:
         return self._slopes(x)[0]
 
-    def has_slope(self, x: Array, slope: float) -> bool:
+    def has_slope(self, x: Array, slope: float, or_less: bool) -> bool:
         """Whether ‖∇f(x)‖ is this, but for what rounding could do on another machine."""
         G = self.problem.exact_gradient(self._everywhere(x)).copy()
         nudged = self.problem.exact_gradient(self._everywhere(x * (1 + 10 * ROUNDING)))
         rounding = self.rms(nudged, less=G) + 10 * ROUNDING * self.rms(G)
-        return abs(self.slope(x) - slope) <= 1e-4 * slope + rounding
+        excess = self.slope(x) - slope
+        return (excess if or_less else abs(excess)) <= 1e-4 * slope + rounding
 
     def useless(self, objective: float | None) -> str | None:
         """What a fit with this objective is worse than, if it is worse than no fit."""

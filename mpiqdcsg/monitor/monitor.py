@@ -31,6 +31,7 @@ class Memory:
     """At the last test for divergence."""
     best_error: float = math.inf
     best_k: int = 0
+    tested_k: int = 0
 
 
 class Monitor:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from mpiqdcsg.gossip import Channels
+from mpiqdcsg.monitor.informed import InformedMonitor
 from mpiqdcsg.monitor.monitor import Monitor
 from mpiqdcsg.stopping import StopReason
 
@@ -55,7 +56,9 @@ class Findings:
     """Whether the user chose the step."""
 
 
-def final_status(monitor: Monitor, k: int, reason: StopReason, clipping: Clipping) -> StopReason:
+def final_status(
+    monitor: Monitor | InformedMonitor, k: int, reason: StopReason, clipping: Clipping
+) -> StopReason:
     """The last word on a run that stopped for `reason`."""
     measurement = monitor.measurement(k, in_full=True)
     if not math.isfinite(measurement.size):

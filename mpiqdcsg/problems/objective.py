@@ -69,6 +69,10 @@ class Objectives(Problem):
         self.k = k
         return self._fill(X, self._sample) if self.sampled else self.exact_gradient(X)
 
+    def trial_gradient(self, X: Array, k: int) -> Array:
+        self.k = k
+        return self._fill(X, lambda i, x: self.local[i].gradient(x), finite=False)
+
     def value(self, X: Array) -> Array | None:
         if not self.has_value:
             return None
@@ -129,7 +133,9 @@ class Objectives(Problem):
             return draw(x, generator)
         return sum(np.asarray(draw(x.copy(), generator)) for _ in range(self.batch)) / self.batch
 
-    def _fill(self, X: Array, gradient: Callable[[int, Array], ArrayLike]) -> Array:
+    def _fill(
+        self, X: Array, gradient: Callable[[int, Array], ArrayLike], finite: bool = True
+    ) -> Array:
         G = self.G
         G[...] = X  # the user's function gets a copy, which it is free to change
         for i, x in enumerate(G):
@@ -144,7 +150,7 @@ class Objectives(Problem):
                 )
             G[i] = g
         # Where X itself has blown up, the fault is the step's, and the monitor reports it.
-        if (i := _first_not_finite(G)) >= 0 and np.abs(X[i]).max() < 1e30:
+        if finite and (i := _first_not_finite(G)) >= 0 and np.abs(X[i]).max() < 1e30:
             raise RunError(f"the gradient of {self._who(i)} holds a NaN or an infinity")
         return G
 

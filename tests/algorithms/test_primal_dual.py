@@ -42,7 +42,16 @@ def start(problem, graph, bits=1, codec="zoom", **options):
     partition = Partition(Comm.alone(), network.order)
     channels = Channels(partition, network, problem.dim, 0, codecs.ALL[codec], {0: bits}, {})
     return PrimalDual(
-        Setup(problem, network, partition, np.zeros(problem.dim), {}, channels.open, 0)
+        Setup(
+            problem,
+            network,
+            partition,
+            np.zeros(problem.dim),
+            {},
+            channels.open,
+            0,
+            channels.sweeps,
+        )
     )
 
 

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.algorithms.primal_dual.preconditioning import Variables
+from mpiqdcsg.algorithms.preconditioning import Variables
 from mpiqdcsg.curvature import Gradient, gradient_change
 from mpiqdcsg.interfaces import Array, State
 from mpiqdcsg.jit import kernel

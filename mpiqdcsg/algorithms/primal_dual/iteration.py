@@ -18,16 +18,15 @@ import math
 
 import numpy as np
 
+from mpiqdcsg.algorithms.preconditioning import PRECONDITION, Preconditioned, Variables
 from mpiqdcsg.algorithms.primal_dual.backoff import PERIOD, BackOff
 from mpiqdcsg.algorithms.primal_dual.curvature import Secants, survey
 from mpiqdcsg.algorithms.primal_dual.edge_weights import EdgeWeights, Geometry
 from mpiqdcsg.algorithms.primal_dual.penalty import Shrunk
-from mpiqdcsg.algorithms.primal_dual.preconditioning import Preconditioned, Variables
 from mpiqdcsg.algorithms.primal_dual.steep import MOVED, gentler_start
 from mpiqdcsg.algorithms.primal_dual.tuning import Decaying, Measured, Tuning
 from mpiqdcsg.interfaces import Algorithm, Array, Setup
 from mpiqdcsg.jit import kernel
-from mpiqdcsg.options import Option, flag
 from mpiqdcsg.vectors import norms
 
 PULL = 0.6
@@ -40,9 +39,7 @@ class PrimalDual(Algorithm):
     tolerates = frozenset({"changing", "l1"})
     exact = True
     version = 2
-    constants = {
-        "precondition": Option("on data, iterate on centred and scaled columns", flag, None, True)
-    }
+    constants = PRECONDITION
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)

@@ -7,7 +7,7 @@ place of the gradient. A weight is exactly 0 while |u| ≤ τ, and there the cur
 
 import numpy as np
 
-from mpiqdcsg.algorithms.primal_dual.preconditioning import Variables
+from mpiqdcsg.algorithms.preconditioning import Variables
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
 

@@ -75,19 +75,20 @@ class Certificate:
             # Where a proof is to be had, an estimate must not stop the run.
             return Accuracy(residual, max(error, 2 * tolerance * bound.premature), bound.proven)
 
-        loss, rows = self.risk.loss, self.rows
-        scores = rows.scores(np.tile(point.mean, (len(point.X), 1)))
-        curvatures = loss.least_curvature(scores, rows.targets, RADIUS * loss.unit) / self.count
+        scores = self._scores(point.mean)
+        curvatures = self._curvatures(scores)
         noise = EPSILON * self.scale * (size + math.sqrt(2 * point.objective))
         best = Accuracy(residual, residual)
         if self.mu > 0:
-            best = judged(self._by_penalty(np.abs(point.gradient) + noise, curvatures))
+            gradient = np.abs(point.gradient) + noise
+            slopes = norm(gradient * self._weights), norm(gradient * ~self._weights)
+            best = judged(self._by_penalty(norm(gradient), *slopes, curvatures))
             if best.error <= max(tolerance, residual * min(LOOSE, 1e13 * (tolerance or 1))):
                 return best
         if not hessian.affordable(self.partition.total, self.count, len(noise)):
             return best
 
-        H, reach = hessian.summed(self.partition, rows, curvatures), self._scaled_reach
+        H, reach = hessian.summed(self.partition, self.rows, curvatures), self._scaled_reach
         bound, step, alike = self.partition.comm.run_on_root(
             lambda: self._by_hessian(H, point, noise, reach)
         )
@@ -104,6 +105,26 @@ class Certificate:
         cure = "raise --l2" if self.units.standardized else "use --standardize"
         cause = f"These columns nearly repeat others: {alike}. Leave some out, or {cure}"
         return replace(best, cause=cause)
+
+    def from_slope(self, x: Array, slope: float, tolerance: float) -> Accuracy:
+        size = norm(self.scale * x)
+        slope += 2 * EPSILON * norm(self.scale) * size
+        curvatures = self._curvatures(self._scores(x)) if self._local else None
+        bound = self._by_penalty(slope, slope, slope, curvatures)
+        error = max(map(ratio, bound.distances + self._rounding(x), self._lengths(x, size)))
+        return Accuracy(error, max(error, 2 * tolerance * bound.premature), bound.proven)
+
+    def _scores(self, x: Array) -> Array:
+        return self.rows.scores(np.tile(x, (len(self.rows.counts), 1)))
+
+    def _curvatures(self, scores: Array) -> Array:
+        loss = self.risk.loss
+        return loss.least_curvature(scores, self.rows.targets, RADIUS * loss.unit) / self.count
+
+    @property
+    def _local(self) -> bool:
+        """Whether μ holds only near x."""
+        return self.units.intercept == "free" and self.risk.loss.unit < math.inf
 
     def _lengths(self, x: Array, size: float) -> Array:
         """What the three errors are relative to. Weights that are all 0 have no relative error."""
@@ -134,22 +155,25 @@ class Certificate:
         parts = users, users * self._weights, changes * (self.scale * self._weights)
         return np.sqrt(np.column_stack([squares(part) for part in parts]))
 
-    def _by_penalty(self, gradient: Array, curvatures: Array) -> Bound:
+    def _by_penalty(
+        self, slope: float, of_weights: float, of_intercepts: float, curvatures: Array | None
+    ) -> Bound:
         """From μ and a few sums. With a free intercept, let S be the least eigenvalue of the
         intercepts' block, and Λ the trace of the weights'. Then ‖Δc‖²S ≤ (1 + Λ/μ)‖Δx‖², in M."""
-        runs, rows = gradient.reshape(self.risk.outputs, -1), self.rows
+        rows, local = self.rows, self._local
         per_weight = per_intercept = 1 / math.sqrt(self.mu)
-        free = self.units.intercept == "free"
-        local = free and self.risk.loss.unit < math.inf
         if local:
+            assert curvatures is not None
             block = hessian.summed(self.partition, rows, curvatures, whole=False)
             shift = len(block) > 1  # which softmax ignores
             least = self.partition.comm.run_on_root(lambda: np.linalg.eigvalsh(block)[int(shift)])
             trace = self.partition.sum(rows.per_agent(curvatures.sum(axis=0) * rows.norms() ** 2))
             per_intercept = math.sqrt((1 + trace / self.mu) / max(least, 1e-30))
-        elif free:  # least squares on centred columns
+        elif self.units.intercept == "free":  # least squares on centred columns
             per_intercept = 1.0
-        energy = norm(runs[:, :-1].ravel()) * per_weight + norm(runs[:, -1]) * per_intercept
+        energy = of_weights * per_weight + of_intercepts * per_intercept
+        if not local:
+            energy = min(energy, slope * max(per_weight, per_intercept))
         weights, intercepts, units = energy * per_weight, energy * per_intercept, self.units
         users = weights * units.gains.max(initial=0)
         whole = math.hypot(users, intercepts + weights * norm(units.gains * units.centres))

@@ -16,7 +16,7 @@ from mpiqdcsg.data.dealing import Dealt, Portion
 from mpiqdcsg.data.table import Reading
 from mpiqdcsg.interfaces import Accuracy, Array, Partition, Point, Problem, WrappedProblem
 from mpiqdcsg.losses import LOSSES, huber
-from mpiqdcsg.problems.linear import gram, reference
+from mpiqdcsg.problems.linear import bends, gram, reference
 from mpiqdcsg.problems.linear.certificate import Certificate
 from mpiqdcsg.problems.linear.curvature import largest_eigenvalues
 from mpiqdcsg.problems.linear.gradient import Gradient
@@ -111,6 +111,13 @@ class Linear(Problem):
     def gradient(self, X: Array, k: int) -> Array:
         return self.exact(X)
 
+    def hessians(self, X: Array) -> Array:
+        return (
+            self.exact.H
+            if isinstance(self.exact, gram.Gram)
+            else bends.hessians(self.rows, self.risk, X)
+        )
+
     def value(self, X: Array) -> Array:
         penalty = 0.5 * (self.risk.ridge(self.schema.width) * np.square(X)).sum(axis=1)
         return self.risk.weight * self._losses(self.rows, X) + penalty
@@ -126,6 +133,9 @@ class Linear(Problem):
 
     def accuracy(self, point: Point, tolerance: float, in_full: bool) -> Accuracy:
         return self.certificate.accuracy(point, tolerance, in_full)
+
+    def bound(self, x: Array, slope: float, tolerance: float) -> Accuracy:
+        return self.certificate.from_slope(x, slope, tolerance)
 
     def heldout_loss(self, X: Array) -> Array | None:
         if self.held_out is None:

@@ -40,7 +40,13 @@ class Statistics:
         if units.intercept == "none":  # nothing can take up a mean
             means, variances = 0 * means, variances + means**2
         return Columns(
-            means, variances, risk.outputs, risk.loss.curvature, risk.l2, risk.intercept_l2
+            means,
+            variances,
+            risk.outputs,
+            risk.loss.curvature,
+            risk.l2,
+            risk.intercept_l2,
+            risk.loss.unit == np.inf,
         )
 
 

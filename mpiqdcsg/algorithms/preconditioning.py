@@ -18,6 +18,11 @@ import numpy as np
 
 from mpiqdcsg.interfaces import Array, Columns, Problem
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.options import Option, flag
+
+PRECONDITION = {
+    "precondition": Option("on data, iterate on centred and scaled columns", flag, None, True)
+}
 
 
 class Variables:
@@ -29,7 +34,19 @@ class Variables:
         """How far each penalised coordinate of x moves for a unit of u."""
 
     def gradient(self, U: Array, k: int) -> Array:
-        return self.problem.gradient(U, k)
+        return self.pull_back(self.problem.gradient(self.to_problem(U), k))
+
+    def pull_back(self, G: Array) -> Array:
+        """Gradients in x as gradients in u, in an array that the next call may overwrite."""
+        return G
+
+    def push_forward(self, gradient: Array) -> Array:
+        """The inverse of `pull_back`, for one gradient."""
+        return gradient
+
+    def shift(self, U: Array) -> Array | float:
+        """The part of U that x leaves out."""
+        return 0.0
 
     def to_problem(self, U: Array) -> Array:
         """x, in an array that the next call may overwrite."""
@@ -52,9 +69,21 @@ class Preconditioned(Variables):
         self.shiftless = columns.outputs > 1 and problem.l1 is None
         self.X, self.G = np.empty_like(like), np.empty_like(like)
 
-    def gradient(self, U: Array, k: int) -> Array:
-        _transposed(self.problem.gradient(self.to_problem(U), k), self.p, self.centres, self.G)
-        return self.G
+    def pull_back(self, G: Array) -> Array:
+        out = self.G if G.shape == self.G.shape else np.empty_like(G)
+        _transposed(G, self.p, self.centres, out)
+        return out
+
+    def push_forward(self, gradient: Array) -> Array:
+        runs = gradient.reshape(-1, len(self.p)) / self.p
+        runs[:, :-1] += self.centres * runs[:, -1:]
+        return runs.ravel()
+
+    def shift(self, U: Array) -> Array | float:
+        if not self.shiftless:
+            return 0.0
+        _remove_shift(rest := U.copy(), len(self.p))
+        return U - rest
 
     def to_problem(self, U: Array) -> Array:
         _forward(U, self.p, self.centres, self.X)

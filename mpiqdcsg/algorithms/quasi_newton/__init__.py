@@ -1,0 +1,3 @@
+"""L-BFGS over a spanning tree, in b-bit frames. `sweep` is the method; the other files serve it."""
+
+from mpiqdcsg.algorithms.quasi_newton.sweep import QuasiNewton

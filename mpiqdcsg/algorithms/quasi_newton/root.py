@@ -1,0 +1,100 @@
+"""The root's decisions: whether to keep a trial point, the next step, and what frames to ask for.
+
+It keeps a trial only if the agents' bounds show that the objective has not risen.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mpiqdcsg.algorithms.quasi_newton.model import Model
+from mpiqdcsg.algorithms.quasi_newton.schedule import Schedule
+from mpiqdcsg.algorithms.quasi_newton.triangular import dot
+from mpiqdcsg.algorithms.quasi_newton.variables import Space
+from mpiqdcsg.interfaces import Array
+from mpiqdcsg.vectors import norm, ratio
+
+GROWTH = 8.0
+"""How much longer a step may be than the last."""
+SHORTEST = 1e-13
+"""Relative to u. A model that is far too steep is thus still corrected by a new pair."""
+MARGIN_BITS = 5
+MEMORY = np.dtype([(name, float) for name in ("slope", "error", "longest", "refusals")])
+
+
+@dataclass(frozen=True)
+class Heard:
+    """The sums over all agents at a trial point."""
+
+    move: Array
+    gradient: Array
+    error: float
+    rise: float
+    hessian: Array | None
+
+
+class Root:
+    def __init__(self, space: Space, schedule: Schedule, rows: int, factor_dim: int) -> None:
+        self.space, self.schedule, dim = space, schedule, space.problem.dim
+        self.model, self.gradient = Model(rows, dim, factor_dim), np.zeros((rows, dim))
+        numbers = np.zeros((rows, MEMORY.itemsize // 8))
+        self.memory = numbers.view(MEMORY)[:, 0]
+        """‖ĝ‖ and its error at the last point kept; a bound on steps; trials refused in a row."""
+        self.state = {"gradient": self.gradient, "memory": numbers, **self.model.state}
+        self.state |= schedule.state
+
+    @property
+    def bound(self) -> float:
+        """On the norm of the gradients' sum, at the last point kept."""
+        return float(self.memory["slope"][0] + self.memory["error"][0])
+
+    def decide(self, k: int, heard: Heard, u: Array, first_step: float) -> tuple[bool, Array]:
+        """Whether the trial is kept, and the step from the last point kept."""
+        memory, move = self.memory[0], heard.move
+        before = dot(self.gradient[0], move)
+        if heard.error < math.inf and move.any():
+            self.model.learn(move, heard.gradient - self.gradient[0])
+        if heard.hessian is not None:
+            self.model.rebase(heard.hessian)
+        if move.any() and not (heard.error < math.inf and heard.rise <= 0):
+            return False, self._retreat(heard, before, u)
+
+        self.gradient[0], slope = heard.gradient, self.space.length(heard.gradient)
+        memory["slope"], memory["error"], memory["refusals"] = slope, heard.error, 0
+        if not slope > 0:
+            return True, np.zeros_like(move)
+        memory["longest"] = max(GROWTH * norm(move), memory["longest"] / 2 ** move.any())
+        step = self.model.step(heard.gradient)
+        if k == 0:
+            memory["longest"] = first_step
+        if self.model.empty or not 0 < norm(step) < math.inf:
+            return True, heard.gradient * (-memory["longest"] / norm(heard.gradient))
+        if heard.hessian is not None:
+            memory["longest"] = max(memory["longest"], norm(step))
+        length = max(min(norm(step), memory["longest"]), SHORTEST * norm(u + move))
+        return True, step * (length / norm(step))
+
+    def step_bits(self, step: Array, least: int, curvature_next: bool) -> int:
+        """A step along a flat direction must be fine, or its error in steep ones would undo it."""
+        fall = -dot(self.gradient[0], step)
+        steepness = self.model.steep_curvature() * dot(step, step) / fall if 0 < fall < math.inf else 1.0
+        wanted = math.log2(min(max(steepness, 1.0), 1e16)) / 2 + MARGIN_BITS + 2 * curvature_next
+        return min(max(math.ceil(wanted), least), 24)
+
+    def extra_bits(self, heard: Heard) -> int:
+        """For the gradients, while their coding error is as large as their sum."""
+        noise = ratio(heard.error, self.space.length(heard.gradient))
+        return min(max(math.ceil(math.log2(min(max(noise, 1e-3), 1e3))) + 1, 0), 7)
+
+    def _retreat(self, heard: Heard, before: float, u: Array) -> Array:
+        """A shorter step; or none, which makes ĝ more exact, if its error may be to blame."""
+        memory, share = self.memory[0], 0.1
+        if before < 0 and heard.error < math.inf and heard.rise < math.inf:
+            share = max(0.75 * before / (before - heard.rise), share)  # a quadratic's minimum
+        memory["refusals"] += 1
+        memory["longest"] = share * norm(heard.move)
+        doubtful = memory["refusals"] >= 2 and memory["error"] > 0.1 * memory["slope"]
+        if doubtful or before >= 0 or memory["longest"] < 1e-15 * norm(u):
+            share = 0.0
+        return share * heard.move

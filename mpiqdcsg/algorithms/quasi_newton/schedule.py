@@ -1,0 +1,58 @@
+"""When curvature is worth its bits. Costs are in sweeps, with each message's headers counted."""
+
+import math
+
+import numpy as np
+
+from mpiqdcsg.algorithms.quasi_newton import factors
+
+FACTOR_BITS = (0, 3, 5, 8)
+"""What the root may ask for."""
+HEADER_BYTES = 110
+LEAST_GAP, GAP = 4, 0.35
+"""Between frames of curvature lie this many sweeps, and this share of a frame's cost."""
+SAVED = 6
+"""The rest of the run, at its present pace, must cost this many sweeps more than a frame."""
+FINE = 0.5
+"""The first frame is as fine as this many sweeps' cost allows."""
+FALL = 1e-8
+"""By about how much the gradient falls in a whole run."""
+
+
+class Schedule:
+    def __init__(self, rows: int, dim: int, bits: int, possible: bool, quadratic: bool) -> None:
+        self.possible, self.quadratic = possible, quadratic
+        self.sweep_bytes = HEADER_BYTES + dim * bits / 8
+        self.costs = [
+            sum(field.length for field in factors.fields(dim, b)) / self.sweep_bytes
+            for b in FACTOR_BITS
+        ]
+        self.history = np.zeros((rows, 4))
+        """The first slope; the sweep of the last curvature, and the slope then; how many so far."""
+        self.state = {"history": self.history}
+
+    def first(self) -> int:
+        """The choice for sweep 0. A constant Hessian is best sent at once."""
+        return self._choice(0) if self.possible and self.quadratic and self.costs[1] < 4 else 0
+
+    def next(self, k: int, slope: float, sent: bool) -> int:
+        """The place in FACTOR_BITS of what sweep k + 1 is to carry."""
+        history = self.history[0]
+        if k == 0:
+            history[0] = slope
+        if k == 0 or sent:
+            history[1:] = k, slope, history[3] + sent
+        first, then, slope_then, count = history
+        since, cost = k + 1 - then, self.costs[1]
+        if not self.possible or since < max(LEAST_GAP, GAP * cost) or not slope > 0:
+            return 0
+        pace = math.log(max(slope_then / slope, 1.0)) / (k - then)
+        left = math.log(max(slope / (FALL * first), 1e2))
+        # Where each frame helped little, the next waits longer.
+        worth = left > pace * (cost + SAVED) and since >= count - 5
+        return self._choice(count) if worth else 0
+
+    def _choice(self, count: float) -> int:
+        """Finer frames where they are cheap beside a sweep, or coarse ones have not been enough."""
+        affordable = [n for n in (2, 3) if self.costs[n] < FINE * (1 + count) ** 2]
+        return max(affordable, default=1)

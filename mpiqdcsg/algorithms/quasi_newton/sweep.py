@@ -1,0 +1,130 @@
+"""Quantized quasi-Newton steps over a spanning tree. A round is one sweep, up and then down.
+
+    up     each agent's gradient at the trial point u, summed in b-bit frames (`links`)
+    root   keeps u as the answer or not, and chooses a step from the answer (`root`, `model`)
+    down   that step in b-bit codewords, which every agent applies, the root too
+
+Now and then the frames up carry curvature as well (`factors`, `schedule`). The frame down also
+bounds ‖∇f‖ at the answer, so every agent can test it, and all hold the same one.
+"""
+
+import math
+
+import numpy as np
+
+from mpiqdcsg.algorithms.preconditioning import PRECONDITION
+from mpiqdcsg.algorithms.quasi_newton.links import Links, Sweep
+from mpiqdcsg.algorithms.quasi_newton.root import Heard, Root
+from mpiqdcsg.algorithms.quasi_newton.schedule import FACTOR_BITS, Schedule
+from mpiqdcsg.algorithms.quasi_newton.variables import Space
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.interfaces import Algorithm, Array, Codes, Field, KeyedRows, Report, Setup
+from mpiqdcsg.magnitudes import from_code, to_code
+from mpiqdcsg.vectors import dots, norm, ratio
+
+WIDEST, MOST_NUMBERS = 512, 3e7
+"""Curvature is sent only up to this dimension, and this many agents × dimension²."""
+
+
+class QuasiNewton(Algorithm):
+    name = "quasi-newton"
+    codec = "rotated"
+    accepts = frozenset({"rotated"})
+    tolerates = frozenset({"directed", "asymmetric"})
+    exact = True
+    constants = PRECONDITION
+
+    def __init__(self, setup: Setup) -> None:
+        super().__init__(setup)
+        problem, agents, dim = self.problem, setup.partition.agents, self.problem.dim
+        if problem.sampled:
+            raise InputError(
+                f"{self.name} needs exact gradients. Give --batch full, or use primal-dual."
+            )
+        curved = dim <= WIDEST and setup.partition.total * dim**2 <= MOST_NUMBERS
+        self.sweeps, self.space = setup.sweeps(), Space(setup, rotated=curved)
+        self.links = Links(self.sweeps, self.space, agents, dim * curved)
+        at_root = np.flatnonzero(agents == self.sweeps.root)
+        quadratic = problem.columns is not None and problem.columns.quadratic
+        self.schedule = Schedule(len(at_root), dim, self.sweeps.bits(0), curved, quadratic)
+        self.root = Root(self.space, self.schedule, len(at_root), dim * curved)
+
+        # Every agent holds the same copy of these, so a rank keeps one, under its first agent.
+        self.kept, self.trial = self.points = np.tile(self.space.of(setup.x0), (2, 1))
+        first, bits = self.schedule.first(), self.sweeps.bits(0)
+        self.order = np.array([first, bits + 3 * bool(first), 0, 0, math.inf])
+        root = np.array([self.sweeps.root])
+        shared = {"points": self.points, "order": self.order}
+        self.state = {
+            name: KeyedRows(root, values[None], len(at_root)) for name, values in shared.items()
+        }
+        self.state |= {
+            f"root.{name}": KeyedRows(agents[at_root], values, len(at_root))
+            for name, values in self.root.state.items()
+        }
+        self.state |= self.links.state
+
+    def step(self, k: int) -> None:
+        space, move = self.space, self.trial - self.kept
+        choice, bits, extra, curved = self.order[:4].astype(int).tolist()
+        moved, factor_bits = bool(move.any()), FACTOR_BITS[choice]
+        G = space.gradients(self.trial, k, trial=moved)
+        H = space.hessians(self.trial, k, norm(move) or 1.0) if factor_bits else None
+        # A convex function's slope over each half of a step is at most that at the half's end.
+        halfway = space.gradients(self.kept + move / 2, k, trial=True) if moved else G
+        rises = dots(G + halfway, np.broadcast_to(move, G.shape)) / 2
+        up = min(self.sweeps.bits(k) + extra, 24)
+        self.links.ascend(Sweep(k, move, rises, G, H, up, factor_bits, bool(curved)))
+
+        coder = self.links.coder
+        fields = [Field(1, 24), *coder.fields(bits)]
+        head, *vector = self.sweeps.down(k, fields, lambda codes: self._decide(k, codes))
+        word = int(head[0, 0])
+        self.order[:] = (
+            word >> 21 & 3,
+            word >> 16 & 31,
+            word >> 13 & 7,
+            self.links.curved,
+            from_code(word & 8191, 13),
+        )
+        if word >> 23:
+            self.kept[:] = self.trial
+            self.links.accept()
+        self.trial[:] = self.kept + coder.decode(self.sweeps.root, k, bits, vector)
+
+    def answer(self) -> Array:
+        return self.space.points(self.kept)
+
+    def report(self) -> Report:
+        return Report(float(self.order[4]), ratio(norm(self.trial - self.kept), norm(self.kept)))
+
+    def expected_rounds(self, tolerance: float) -> float:
+        if self.schedule.possible:
+            return -3 * math.log(tolerance)
+        return -math.sqrt(self.condition) / 4 * math.log(tolerance)
+
+    def _decide(self, k: int, codes: Codes) -> None:
+        links, root, sweep = self.links, self.root, self.links.sweep
+        row = links.rows[self.sweeps.root]
+        heard = Heard(
+            sweep.move,
+            *links.gradient(row),
+            links.rise(row),
+            None if sweep.H is None else links.hessian(row),
+        )
+        kept, step = root.decide(k, heard, self.kept, self._first_step(heard) if k == 0 else 0)
+        links.coder.encode(step, self.sweeps.root, k, int(self.order[1]), codes[1:])
+        choice = self.schedule.next(k, root.bound, sweep.H is not None)
+        bits = root.step_bits(step, self.sweeps.bits(k + 1), bool(choice))
+        if not kept:  # the step may have been too coarse
+            bits = max(bits, min(int(self.order[1]) + 1, 24))
+        slope = to_code(root.bound / self.setup.partition.total, 13)
+        codes[0][0, 0] = (
+            kept << 23 | choice << 21 | bits << 16 | root.extra_bits(heard) << 13 | slope
+        )
+
+    def _first_step(self, heard: Heard) -> float:
+        """Its length. Preconditioned curvatures are at most 1 on average."""
+        if self.problem.columns is not None and self.setup.constants["precondition"]:
+            return norm(heard.gradient) / self.setup.partition.total
+        return max(0.1 * norm(self.kept), 1.0)

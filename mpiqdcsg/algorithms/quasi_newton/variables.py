@@ -1,0 +1,69 @@
+"""The variables of a sweep: preconditioned, and rotated if curvature may be sent.
+
+Without the rotation, one-hot columns give a Cholesky factor heavy tails, which few bits code badly.
+"""
+
+import numpy as np
+
+from mpiqdcsg import rng
+from mpiqdcsg.algorithms.preconditioning import Preconditioned, Variables
+from mpiqdcsg.interfaces import Array, Setup
+from mpiqdcsg.rotation import rotate
+from mpiqdcsg.vectors import norm
+
+DIFFERENCE = 1e-5
+"""The step over which a Hessian is measured, relative to u."""
+
+
+class Space:
+    """All agents are at the same u."""
+
+    def __init__(self, setup: Setup, rotated: bool) -> None:
+        problem, self.agents = setup.problem, len(setup.partition.agents)
+        self.problem, self.rotated, self.stream = problem, rotated, rng.key(setup.seed, "rotation")
+        self.variables = Variables(problem)
+        if problem.columns is not None and setup.constants["precondition"]:
+            self.variables = Preconditioned(problem, problem.columns, setup.start)
+
+    def of(self, x: Array) -> Array:
+        return self._turned(self.variables.from_problem(x[None]), back=False)[0]
+
+    def points(self, u: Array) -> Array:
+        """x for each of this rank's agents, in an array that the next call may overwrite."""
+        return self.variables.to_problem(self._spread(u))
+
+    def gradients(self, u: Array, k: int, trial: bool) -> Array:
+        """At a `trial` point, a gradient that is not finite is no fault."""
+        U = self._spread(u)
+        X = self.variables.to_problem(U)
+        G = self.problem.trial_gradient(X, k) if trial else self.problem.gradient(X, k)
+        return self._turned(self.variables.pull_back(G) + self.variables.shift(U), back=False)
+
+    def hessians(self, u: Array, k: int, reach: float) -> Array:
+        """For each agent. `reach` is a length over which the objective may have changed."""
+        if (H := self.problem.hessians(self.points(u))) is None:
+            moves = DIFFERENCE * (norm(u) + reach) * np.eye(len(u))
+            sides = [self.gradients(u + s, k, True) - self.gradients(u - s, k, True) for s in moves]
+            H = np.stack(sides, axis=1) / (2 * moves[0, 0])
+            return (H + H.transpose(0, 2, 1)) / 2
+        for extra in (0.0, self.variables.shift(np.eye(len(u)))):
+            H = np.ascontiguousarray(H.transpose(0, 2, 1))
+            H = self.variables.pull_back(H.reshape(-1, len(u))).reshape(H.shape) + extra
+        for _ in range(2):
+            H = np.ascontiguousarray(H.transpose(0, 2, 1))
+            self._turned(H.reshape(-1, len(u)), back=False)
+        return H
+
+    def length(self, gradient: Array) -> float:
+        """The norm that a gradient has in the problem's own variables."""
+        plain = self.variables.push_forward(self._turned(gradient[None].copy(), back=True)[0])
+        largest = np.abs(plain).max()
+        return float(largest * norm(plain / largest)) if 0 < largest < np.inf else float(largest)
+
+    def _spread(self, u: Array) -> Array:
+        return self._turned(u[None].copy(), back=True).repeat(self.agents, axis=0)
+
+    def _turned(self, rows: Array, back: bool) -> Array:
+        if self.rotated:
+            rotate(rows, self.stream, back)
+        return rows
