@@ -80,7 +80,7 @@ class Parser(argparse.ArgumentParser):
                 how["nargs"] = len(option.metavar)
             elif self.several:
                 how["nargs"] = "+"
-            elif option.metavar == "COLUMNS":
+            elif option.metavar in ("COLUMNS", "MARKERS"):
                 how["action"] = _Join
             group.add_argument(spelt(name), help=option.help.replace("%", "%%"), **how)
 

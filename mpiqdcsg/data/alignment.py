@@ -37,6 +37,7 @@ class Outline:
     decimal: str | None
     doubtful: bool
     """Whether points were taken for decimal marks, though they might have marked thousands."""
+    date_order: str | None
 
 
 def outline(table: Table, loss: str | None) -> Outline:
@@ -61,6 +62,7 @@ def outline(table: Table, loss: str | None) -> Outline:
     return Outline(
         *(table.source, len(table), table.target, columns, values, table.classes),
         *(span, table.open_ended, table.dropped, table.notes, table.decimal, table.doubtful),
+        table.date_order,
     )
 
 
@@ -100,6 +102,7 @@ def align(source: str, outlines: Sequence[Outline], loss: str | None) -> Schema:
         values if words or LOSSES[loss].target != "number" else None,
         None if first.span else columns,
         (min(span[0] for span in spans), max(span[1] for span in spans)),
+        date_order=next((one.date_order for one in outlines if one.date_order), None),
     )
     if schema.width < 1:
         raise InputError(
@@ -120,6 +123,24 @@ def remarks(outlines: Sequence[Outline], kind: str) -> list[str]:
             f"{listing([name for name, _ in dropped.most_common()])}."
         )
     return notes
+
+
+def check_majority(source: str, outlines: Sequence[Outline]) -> None:
+    """Refuse a fit that missing values would leave with less than half of the rows."""
+    dropped = sum((Counter(one.dropped) for one in outlines), Counter[str]())
+    rows, target = sum(one.rows for one in outlines), outlines[0].target
+    total = rows + dropped.total()
+    columns = [] if outlines[0].span else [name for name in reversed(dropped) if name != target]
+    if 2 * rows >= total:
+        return
+    advice = f"Fill the gaps, or remove those rows. They are in {listing(list(dropped))}."
+    for count, name in enumerate(columns, 1):
+        if 2 * (rows := rows + dropped[name]) >= total:
+            advice = f"Fill the gaps, or use --ignore {','.join(columns[:count])!r}."
+            break
+    raise InputError(
+        f"{source}: missing values would drop {dropped.total():,} of {total:,} rows. {advice}"
+    )
 
 
 def novelties(outlines: Sequence[Outline], schema: Schema) -> list[str]:

@@ -1,4 +1,4 @@
-"""What the text in a column means: numbers, however they are written, or else categories."""
+"""What the text in a column means: numbers, dates, or else categories."""
 
 import math
 import re
@@ -10,130 +10,85 @@ import numpy as np
 from mpiqdcsg.data import limits
 from mpiqdcsg.data.table import Column, Reading, Table, Text
 from mpiqdcsg.errors import InputError
+from mpiqdcsg.tables import dates, numbers
+from mpiqdcsg.tables.layout import is_value
 
-MISSING = frozenset({"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "nat", "null", "\\n", "?"})
-TRUTH = {"false": 0.0, "true": 1.0}
-
-_DIGITS = r"(?:\d+|[1-9]\d{{0,2}}(?:(?:[{0}]\d\d)*[{0}]\d{{3}}|(?:[{0}]\d{{3}})+))"
-_NUMBER = {
-    mark: re.compile(
-        rf"[+-]?(?:(?:{_DIGITS.format(groups)}(?:[{mark}]\d*)?|[{mark}]\d+)(?:e[+-]?\d+)?|inf(?:inity)?)",
-        re.IGNORECASE | re.ASCII,
-    )
-    for mark, groups in {".": ", '’", ",": ". '’"}.items()
-}
-_SIMPLE = re.compile(r"-?\d+(?:\.\d+)?", re.ASCII)
 _WHOLE = re.compile(r"^(-?\d+)\.0$")
-_PLAIN = {
-    ".": str.maketrans("", "", ", '’"),
-    ",": str.maketrans(",", ".", ". '’"),
-}
-_CURRENCY = re.compile(r" ?[$€£¥₹] ?")
-_LOOKALIKES = str.maketrans("−–\u00a0\u202f\u2009", "--   ")
-_LONGEST_NUMBER = 400
-
-
-def is_missing(cell: str) -> bool:
-    return cell.strip().lower() in MISSING
-
-
-def number(cell: str, mark: str) -> float | None:
-    """The cell's value if `mark` is the decimal mark, or None if it is then no number."""
-    if len(cell) > _LONGEST_NUMBER:
-        return None
-    if mark == "." and _SIMPLE.fullmatch(cell):
-        return float(cell)
-    text, divisor = _CURRENCY.sub("", cell.translate(_LOOKALIKES), count=1).strip(), 1
-    if text.startswith("(") and text.endswith(")"):
-        text, divisor = text[1:-1].strip(), -1
-    elif text.endswith("-"):  # as accounts write it
-        text, divisor = text[:-1], -1
-    if text.endswith("%"):
-        text, divisor = text[:-1].rstrip(), 100 * divisor
-    if not _NUMBER[mark].fullmatch(text):
-        return None
-    return float(text.translate(_PLAIN[mark])) / divisor
-
-
-def is_number(cell: str) -> bool:
-    return number(cell, ".") is not None or number(cell, ",") is not None
-
-
-def decimal_marks(cells: Iterable[str]) -> set[str]:
-    """The decimal marks that some cell proves: 1,5 proves the comma, and 1,500 nothing."""
-    marks = set()
-    for cell in cells:
-        point, comma = number(cell, "."), number(cell, ",")
-        if (point is None) != (comma is None):
-            marks.add("." if comma is None else ",")
-    return marks
+_CODE = re.compile("[A-Z]{2,5}")
 
 
 def refuse_ids(table: Table, name: str, sample: Iterable[str]) -> None:
     """A column's first few thousand different cells are enough to show that it has too many."""
-    limits.check_categories(table.source, name, sum(not is_number(cell) for cell in sample))
+    if len(sample := list(sample)) > limits.CATEGORIES:
+        limits.check_categories(table.source, name, sum(not is_value(cell) for cell in sample))
 
 
 def interpret(table: Table, name: str, reading: Reading) -> Column:
     """A column as numbers, or as trimmed categories."""
     column = table.columns[name]
-    if not isinstance(column, Text):
+    if isinstance(column, Text):
+        refuse_ids(table, name, column.levels[: 2 * limits.CATEGORIES])
+        column = _trimmed(table, name, column, reading)
         if name not in reading.categorical:
-            return column
-        values, codes = np.unique(column, return_inverse=True)
-        column = Text(codes, Text.of(values.tolist()).levels)
-    refuse_ids(table, name, column.levels[: 2 * limits.CATEGORIES])
-    text = _trimmed(column)
-    if name not in reading.categorical:
-        if all(level.lower() in TRUTH for level in text.levels):
-            return text.spread([TRUTH[level.lower()] for level in text.levels], math.nan)
-        if _mostly_numbers(text):
-            return _numbers(table, name, text, reading)
-    limits.check_categories(table.source, name, len(text.levels))
-    return text
+            column = _values(table, name, column, reading)
+    if not isinstance(column, Text):
+        column = reading.without_codes(column)
+        column = Text.of_numbers(column) if name in reading.categorical else column
+    if isinstance(column, Text):
+        limits.check_categories(table.source, name, len(column.levels))
+    return column
 
 
-def _trimmed(text: Text) -> Text:
-    merged: dict[str, int] = {}
-    levels = (
-        unicodedata.normalize("NFC", " ".join(level.strip("\0").split())) for level in text.levels
-    )
+def _trimmed(table: Table, name: str, text: Text, reading: Reading) -> Text:
+    levels = [unicodedata.normalize("NFC", " ".join(c.strip("\0").split())) for c in text.levels]
     # pandas writes the code 2 as 2.0 in a file where its column has a gap.
-    levels = (_WHOLE.sub(r"\1", level) for level in levels)
-    codes = [-1 if is_missing(level) else merged.setdefault(level, len(merged)) for level in levels]
-    return Text(text.spread(codes, -1), list(merged))
+    levels = [_WHOLE.sub(r"\1", level) if level[-2:] == ".0" else level for level in levels]
+    present = dict.fromkeys(level for level in levels if not reading.is_missing(level))
+    if name in reading.with_na:
+        present["NA"] = None
+    elif "NA" in levels and reading.missing is None and not reading.known and not reading.legacy:
+        # Among codes such as EU and APAC, NA may well be North America.
+        coded = all(map(_CODE.fullmatch, present))
+        if coded and name in reading.categorical:
+            present["NA"] = None
+        elif coded and present:
+            table.notes.append(f"NA counts as missing in {name!r}, unless --categorical names it.")
+    code = {level: at for at, level in enumerate(present)}
+    return Text(text.spread([code.get(level, -1) for level in levels], -1), list(code))
 
 
-def _mostly_numbers(text: Text) -> bool:
-    numeric = np.array([is_number(level) for level in text.levels])
-    cells = np.bincount(text.codes + 1, minlength=len(numeric) + 1)[1:]
-    return bool(
-        2 * cells[numeric].sum() >= cells.sum() or numeric.sum() > min(20, len(numeric) / 2)
-    )
+def _values(table: Table, name: str, text: Text, reading: Reading) -> Column:
+    """The column as numbers, if most of it is numbers or dates."""
 
-
-def _numbers(table: Table, name: str, text: Text, reading: Reading) -> Column:
     def where(level: int) -> str:
         row = int(np.argmax(text.codes == level))
         return f"{table.cell(row, name)}: {text.levels[level][:60]!r}"
 
-    def misfits(mark: str) -> tuple[int, bool]:
-        unfit = sum(number(level, mark) is None for level in sample)
-        return unfit, mark != (table.decimal or ".")
+    levels = text.levels
+    sample = levels[: 2 * limits.CATEGORIES]
+    counts = np.bincount(text.codes + 1, minlength=len(levels) + 1)[1 : len(sample) + 1]
 
-    sample = [level for level in text.levels if "," in level or "." in level][:1000]
-    mark = reading.decimal or min(".,", key=misfits)
-    values = [number(level, mark) for level in text.levels]
+    def mostly(fits: list[bool]) -> bool:
+        return 2 * counts[fits].sum() >= counts.sum() or sum(fits) > min(20, len(fits) / 2)
+
+    values: list[float | None]
+    if all(level.lower() in numbers.TRUTH for level in levels):
+        values, kind = [float(numbers.TRUTH[level.lower()]) for level in levels], "truth value"
+    elif mostly([numbers.is_number(level) for level in sample]):
+        kind, advice = "number", "Name the decimal mark with --decimal . or --decimal ,"
+        if reading.decimal:
+            values = [numbers.number(level, reading.decimal) for level in levels]
+        else:
+            values = numbers.parse(levels, where, advice, table.decimal)
+    elif not reading.legacy and mostly([dates.is_date(level) for level in sample]):
+        values, order = dates.parse(levels, where, reading.date_order, table.date_order)
+        kind, table.date_order = "date", order or table.date_order
+        table.dates.append(name)
+    else:
+        return text
     if None in values:
         raise InputError(
-            f"{where(values.index(None))} is not a number like the others in its column. Correct "
-            f"the cell, remove the row, or use --ignore {name!r} or --categorical {name!r}."
+            f"{where(values.index(None))} is not a {kind} like the others in its column. Correct "
+            f"the cell, list it in --missing, or use --ignore {name!r} or --categorical {name!r}."
         )
-    if not (table.decimal or reading.decimal or decimal_marks(sample)):
-        for level, cell in enumerate(text.levels):
-            if "," in cell and (other := number(cell, ",")) is not None:
-                raise InputError(
-                    f"{where(level)} could be {values[level]:g} or {other:g}. "
-                    "Name the decimal mark with --decimal . or --decimal ,"
-                )
     return text.spread(values, math.nan)

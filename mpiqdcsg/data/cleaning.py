@@ -1,14 +1,18 @@
 """From a reader's table to one that can be fitted: a target, and only whole, finite rows."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
 
 from mpiqdcsg.data import cells, limits
 from mpiqdcsg.data.matrix import Sparse, entries
-from mpiqdcsg.data.table import TARGET_NAMES, Reading, Table, Text, missing
+from mpiqdcsg.data.schema import listing
+from mpiqdcsg.data.table import TARGET_NAMES, Column, Reading, Table, Text, missing
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
+
+_PUNCTUATION = re.compile(r"""[\s,;:|.'"]+""")
 
 
 def interpreted(table: Table, reading: Reading) -> Table:
@@ -18,6 +22,11 @@ def interpreted(table: Table, reading: Reading) -> Table:
             f"{table.source} has no named columns, so --target, --ignore and --categorical do not "
             "apply. Leave them out."
         )
+    reading = reading.rejoined(table.columns)
+    if isinstance(matrix := table.matrix, Sparse):
+        table.matrix = replace(matrix, values=reading.without_codes(matrix.values))
+    elif matrix is not None:
+        table.matrix = reading.without_codes(matrix)
     columns = {name: cells.interpret(table, name, reading) for name in table.columns}
     for name, column in columns.items():
         if not isinstance(column, Text) and (row := _too_large(column)) is not None:
@@ -48,13 +57,37 @@ def cleaned(table: Table, reading: Reading) -> Table:
     table = interpreted(table, reading)
     holes = gaps(table)
     columns, notes = dict(table.columns), list(table.notes)
-    for name in table.columns if table.matrix is None else ():
-        if name in holes and holes[name].all() and name != reading.target and not reading.known:
+    by_name = None if table.target or reading.target else _named_target(table)
+    for name, column in table.columns.items() if table.matrix is None and not reading.known else ():
+        if name in (reading.target, table.target) or (name == by_name and not reading.legacy):
+            continue
+        if name in holes and holes[name].all():
             del columns[name], holes[name]
             notes += [] if name.isdigit() else [f"Column {name!r} is empty, and was left out."]
+        elif _is_punctuation(column) and name not in reading.categorical and not reading.legacy:
+            del columns[name]
+            holes.pop(name, None)
+            notes.append(f"Column {name!r} holds only punctuation, and was left out.")
+    if table.dates:
+        notes.append(f"Read as days since 1970, or since midnight: {listing(table.dates)}.")
     table = replace(table, columns=columns, notes=notes)
     table.target = table.target or _target(table, reading)
+    for name in () if reading.known or reading.legacy else table.categorical & columns.keys():
+        if name == table.target:
+            table.classes = True
+        elif not isinstance(column := columns[name], Text) and name not in table.dates:
+            columns[name] = Text.of_numbers(column)
     return _without(table, holes) if holes else table
+
+
+def _is_punctuation(column: Column) -> bool:
+    """What stray separators leave. Signs such as + and − do name categories."""
+    return isinstance(column, Text) and all(map(_PUNCTUATION.fullmatch, column.levels))
+
+
+def _named_target(table: Table) -> str | None:
+    by_name = {name.lower(): name for name in table.columns}
+    return next((by_name[name] for name in TARGET_NAMES if name in by_name), None)
 
 
 def _target(table: Table, reading: Reading) -> str:
@@ -64,8 +97,13 @@ def _target(table: Table, reading: Reading) -> str:
         return reading.target
     if not table.columns:
         raise InputError(f"{table.source} has no column with values in it.")
-    by_name = {name.lower(): name for name in table.columns}
-    return next((by_name[name] for name in TARGET_NAMES if name in by_name), [*table.columns][-1])
+    if name := _named_target(table):
+        return name
+    if (name := [*table.columns][-1]) in table.dates:
+        raise InputError(
+            f"{table.source}: the last column, {name!r}, holds dates. Name the --target."
+        )
+    return name
 
 
 def _without(table: Table, holes: dict[str, Array]) -> Table:
@@ -73,7 +111,9 @@ def _without(table: Table, holes: dict[str, Array]) -> Table:
     if table.matrix is None and len(holes) == len(table.columns):
         gone = np.logical_and.reduce(list(holes.values()))  # blank rows, which were never data
     dropped = {}
-    for name, rows in holes.items():
+    # In this order, ignoring the last few columns brings back just the rows counted for them.
+    for name in sorted(holes, key=lambda name: (name != table.target, holes[name].sum())):
+        rows = holes[name]
         if count := int(np.count_nonzero(rows & ~gone)):
             dropped[name] = count
         gone |= rows

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg.data import limits, shards, splits
-from mpiqdcsg.data.alignment import Outline, align, novelties, outline, remarks
+from mpiqdcsg.data.alignment import Outline, align, check_majority, novelties, outline, remarks
 from mpiqdcsg.data.cleaning import cleaned
 from mpiqdcsg.data.matrix import Matrix, edges, stack
 from mpiqdcsg.data.readers import read
@@ -67,6 +67,8 @@ class Dealer:
         tables, outlines = self._read(data, self.reading, loss)
         rows = sum(one.rows for one in outlines)
         source = os.fspath(data) if shards.is_pattern(data) else outlines[0].source
+        if not self.reading.legacy:
+            partition.comm.run_or_raise_all(lambda: check_majority(source, outlines))
         schema = partition.comm.run_or_raise_all(
             lambda: self._checked(align(source, outlines, loss), rows)
         )

@@ -1,5 +1,6 @@
 """The columns, categories and classes that all agents agree on, and rows as numbers under them."""
 
+import difflib
 import itertools
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg.data.matrix import DENSE_FROM, Matrix, Sparse, side_by_side
-from mpiqdcsg.data.table import Reading, Table, Text, spell
+from mpiqdcsg.data.table import Column, Reading, Table, Text, spell
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.losses import LOSSES
@@ -28,6 +29,8 @@ class Schema:
     """A matrix's first feature, and one past its last."""
     references: dict[str, str] = field(default_factory=dict)
     """For some columns, a category that has no feature, and that the others are compared with."""
+    date_order: str | None = None
+    """The order of day and month, where the training rows showed it."""
 
     def with_references(self, spared: int) -> "Schema":
         """In each column of categories after the first `spared`, the first is the reference."""
@@ -65,6 +68,9 @@ class Schema:
         words = [name for name, levels in columns.items() if levels is not None]
         words += [self.target] if self.classes and isinstance(self.classes[0], str) else []
         known = [*columns, self.target]
+        levels = {**columns, self.target: self.classes}
+        na = [name for name in known if "NA" in (self.references.get(name), *(levels[name] or ()))]
+        given = replace(given, with_na=na, date_order=given.date_order or self.date_order)
         return replace(given, target=self.target, ignore=(), categorical=words, known=known)
 
     def features(self, table: Table) -> Matrix:
@@ -114,7 +120,7 @@ class Schema:
         if codes.min() < 0:
             raise InputError(
                 f"{table.cell(int(codes.argmin()), name)}: this class is not in {self.source}, "
-                f"which has {listing(self.classes or ())}. Correct or remove the row."
+                f"which has {listing(self.classes or ())}. {self._near(column, codes)}"
             )
         return 2.0 * codes - 1.0 if self.outputs == 1 else codes.astype(np.float64)
 
@@ -143,6 +149,14 @@ class Schema:
             ],
         }
         return [f"{finding}: {listing(names)}." for finding, names in findings.items() if names]
+
+    def _near(self, column: Column, codes: Array) -> str:
+        cell = column[codes < 0]
+        label = cell.levels[cell.codes[0]] if isinstance(cell, Text) else spell(float(cell[0]))
+        classes = {spell(name).casefold(): name for name in self.classes or ()}
+        near = difflib.get_close_matches(label.casefold(), classes, n=1)
+        hint = f": did you mean {classes[near[0]]!r}?" if near else "."
+        return f"The cell has {label[:60]!r}{hint} Correct or remove the row."
 
     def _matrix(self, table: Table) -> Matrix:
         matrix = table.matrix

@@ -1,5 +1,6 @@
 """The one declaration of the settings. It feeds the options, TOML keys, keywords and reference."""
 
+import csv
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,7 +36,10 @@ def option(
 
 def names(value: Any) -> list[str]:
     listed = hasattr(value, "__iter__") and not isinstance(value, str)
-    return [str(part).strip() for part in (value if listed else str(value).split(","))]
+    # As in a CSV file, double quotes protect a comma.
+    line = [] if listed else [" ".join(str(value).splitlines())]
+    parts = value if listed else next(csv.reader(line, skipinitialspace=True)) or [""]
+    return [str(part).strip() for part in parts]
 
 
 def bit_schedule(value: Any) -> dict[str, int]:
@@ -88,8 +92,8 @@ class Settings:
         "stored observations per agent (default: a fresh one in each step)")
 
     data: Any = option(DATA, "PATH", anything,
-        "a table, LIBSVM, Parquet or .npz file; shard-{agent}.csv for a file per agent; or "
-        "sklearn:NAME (default: the paper's problem)", path=True)
+        "a CSV, Excel, Parquet, ARFF, LIBSVM, .npz or .mat file; shard-{agent}.csv for a file per "
+        "agent; or sklearn:NAME (default: the paper's problem)", path=True)
     target: str | None = option(DATA, "COLUMN", str,
         "a table's target (default: a column named target, label, class or y; else the last)")
     ignore: list[str] | None = option(DATA, "COLUMNS", names,
@@ -102,6 +106,13 @@ class Settings:
         "a table's decimal mark: . or , (default: detected)")
     header: bool | None = option(DATA, None, flag,
         "whether a table's first row names the columns (default: detected)")
+    missing: list[str] | None = option(DATA, "MARKERS", names,
+        "cells that mean a missing value, joined by commas, in place of NA, N/A, null, ? and the "
+        "like; an empty cell always does")
+    date_order: str | None = option(DATA, "ORDER", text,
+        "dmy, mdy or ymd: the order of day, month and year in 01/02/2024 (default: detected)")
+    legacy_reading: bool = option(DATA, None, flag,
+        "read dates as categories, and all else as release 0.1.0 did, to resume its runs", False)
     loss: str | None = option(DATA, "NAME", text,
         "squared, logistic, softmax, huber or squared-hinge (default: logistic for two values, "
         "softmax for more as text, else squared)")

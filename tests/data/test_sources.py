@@ -132,7 +132,7 @@ def test_what_is_not_data_is_refused():
     refused("absent.csv", "cannot read absent.csv", "No such file")
     refused(".", "not a regular file")
     Path("book.xlsx").write_bytes(b"PK")
-    refused("book.xlsx", "Use CSV")
+    refused("book.xlsx", "cannot read book.xlsx")
     refused("sklearn:irs", "Did you mean 'iris'")
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from fitting import loaded, notes, refused
 
-from mpiqdcsg.data.cells import number
+from mpiqdcsg.tables.numbers import number
 
 RANDOM = np.random.default_rng(0)
 FRAME = pd.DataFrame(
@@ -64,6 +64,16 @@ FORMS = {
     "minus sign": CLEAN.replace("-", "−"),
     "byte-order mark": "\ufeff" + CLEAN,
     "byte-order mark, no header": "\ufeff" + lines(*ROWS),
+    "Windows-1252": CLEAN.encode("cp1252"),
+    "Excel's Unicode text": FRAME.to_csv(index=False, sep="\t").encode("utf-16"),
+    "two spaces before quotes": CLEAN.replace(',"', ',  "'),
+    "stray commas": lines(
+        *(
+            row + ";;" + "," * (k % 3)
+            for k, row in enumerate(FRAME.to_csv(index=False, sep=";").splitlines())
+        )
+    ),
+    "title, no header, set apart": lines("Sales, by town", "", *ROWS),
     "CRLF": CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
     "Python's csv module on Windows": CLEAN.replace("\n", "\r\r\n"),
@@ -238,8 +248,8 @@ def test_many_categories_are_stored_sparse():
         (lines(HEADER, *ROWS, "1,1,Total,3,no"), ["line 42", "totals"]),
         (lines(HEADER, *ROWS, HEADER, *ROWS), ["line 42", "'income' is not a number"]),
         (lines("sepal length  y", "1.5  2", "2.5  4", "3.5  7"), ["line 1 has 3 names", "quotes"]),
-        (CLEAN.encode("cp1252"), ["not UTF-8"]),
-        (CLEAN.encode("utf-16-le"), ["not UTF-8"]),
+        (FRAME.to_json(orient="records"), ["unknown format"]),
+        (CLEAN.encode("utf-16-le"), ["unknown format", "UTF-8"]),
         (lines("id,y", *(f"user{k},{k}" for k in range(3000))), ["'id'", "1,000", "--ignore"]),
         (lines(*["1," * 30_000 + "1"] * 3), ["limit for a table"]),
     ],

@@ -1,7 +1,9 @@
 """Network files as people save them, real ones, and fuzzed ones."""
 
 import contextlib
+import datetime
 import gzip
+import json
 from pathlib import Path
 
 import networkx as nx
@@ -89,6 +91,9 @@ def test_arrays_and_frames():
         "1,2 # backbone\n2,3\n1,3\n3,4 # spare\n",
         "line,from_bus,to_bus,r\n1,1,2,0.5\n2,2,3,0.5\n3,1,3,0.5\n4,3,4,0.5\n",
         ",3,1,2,4\n3,,1,1,1\n1,1,,1,\n2,1,1,,\n4,1,,,\n",
+        "1 2\n2 3\n1 3\n3 4\n".encode("utf-16"),
+        "Länge,von,nach\nsource,target,km\n,,km\n1,2,5\n2,3,5\n1,3,7\n3,4,9\n".encode("cp1252"),
+        "*Network x\n%\n*Vertices 4\n1 1\n2 2\n3 3\n4 4\n*Arcs\n*Edges\n1 2\n2 3\n1 3\n3 4\n",
         "１|2\n2|3\n1|3\n3|4\n",
         "node,4,1,2,3\n1,0,0,1,1\n2,0,1,0,1\n3,1,1,1,0\n4,0,0,0,1\n",
         "Creator x\ngraph\n[ # no ids from 0\n"
@@ -187,8 +192,22 @@ LAUGHS = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(10))
     [
         ("", "is empty"),
         ("source,target\n", "is empty"),
-        ("1 2\n2 3\n".encode("utf-16"), "Save it as UTF-8"),
-        ("a b\nb Zürich\n".encode("cp1252"), "line 2: not UTF-8"),
+        ("1 2\n2 3\n".encode("utf-16-le"), "unknown format.*save it as UTF-8"),
+        ("digraph G {\n a -> b;\n b -> c;\n}\n", "unknown format"),
+        ('{"a": ["b"], "b": ["a"]}', "unknown format"),
+        ("1 2 3 4 5 6 7\n" * 30, "unknown format"),
+        ("ana ben cai\nben ana dev\ncai ana dev\ndev ben cai\n", "--graph-format adjlist"),
+        ("0 1 2\n1 3\n2 3\n", "--graph-format adjlist"),
+        ("a b c d\nb c\nc d\nd\n", "--graph-format adjlist"),
+        ("a b 1\nb New York 2\nb c 3\n", "line 2: .* Quote names"),
+        ("Room 1 Room 2 {}\nRoom 2 Room 3 {}\n", "line 1: .* Quote names"),
+        ("[0, 0] [0, 1]\n[0, 1] [1, 1]\n[0, 1] [1, 2]\n", "line 1: .* part of a name"),
+        ('"from" "to"\n"1" "a" "b"\n"2" "b" "c"\n', "line 2: the rows may be numbered"),
+        ("*Vertices 3\n1 a\n2 b\n3 c\n*Edgeslist\n1 2 3\n", "one of .Edges"),
+        ("*Vertices 2\n1 a\n2 b\n*Edges\n1 3\n", "each vertex"),
+        ('{"nodes": [{"id": "a"}], "links": [{"source": 0, "target": 1}]}', "its own id"),
+        (">>sparse6<<:~~~~~~~~", "the limit is 100,000"),
+        ("%%MatrixMarket matrix array real general\n90000 90000\n", "the limit"),
         ("1 2\n2 3\n3\n", "line 3: a link needs two nodes"),
         (",2\n2,3\n3,4\n", "line 1: a link needs two nodes"),
         ("1,2\n2,NA\n2,3\n", "line 2: 'NA' is not"),
@@ -204,11 +223,13 @@ LAUGHS = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(10))
         ("0 1 1\n1 0\n1 1 0\n", "line 2: this row has 2 entries"),
         ("0 1 1\n1 0 x\n1 1 0\n", "--graph-format matrix"),
         (",a,b\na,0,?\nb,1,0\n", "line 2: column 3 needs a number"),
-        ("graph [\nnode [ id 0 ]\nnode [ id 1", "line 3: this bracket is never closed"),
-        ("graph [ node [ id 0 ]\nedge [ source 0 ] ]", "line 2: this edge has no target"),
-        ("graph [ node [ id 0 ] edge [ source 0 target 9 ] ]", "goes to '9'"),
-        ("graph [ node [ id 0 ] node [ id 0 ] ]", "2 nodes have the id '0'"),
-        ("graph [" + "a [" * 1000, "nest"),
+        ("graph [\nnode [ id 0 ]\nnode [ id 1", "expected ']', found EOF"),
+        ("graph [ node [ id 0 ]\nedge [ source 0 ] ]", "edge #0 has no 'target'"),
+        ("graph [ node [ id 0 ] edge [ source 0 target 9 ] ]", "undefined target 9"),
+        ("graph [ node [ id 0 ] node [ id 0 ] ]", "id 0 is duplicated"),
+        ("graph [" + "a [" * 1000, "depth"),
+        ('<graphml><graph><node id="0"/><edge source="0" target="9"/></graph></graphml>', "to '9'"),
+        ('<graphml><graph><node id="0"/><node id="0"/></graph></graphml>', "2 nodes have the id"),
         ("<graphml><graph>", "not valid XML"),
         ("<graphml><graph><node/></graph></graphml>", "has no id"),
         (f'<!DOCTYPE a [<!ENTITY e0 "ha">{LAUGHS}]><graphml>&e10;</graphml>', "not valid XML"),
@@ -275,6 +296,11 @@ SEEDS = [
     "\n".join(nx.generate_graphml(KITE)),
     "source,target,weight\n1,2,0.5\n2,3,1\n3,1,2\n",
     "a b\nb c\n",
+    "\n".join(nx.generate_pajek(KITE)),
+    "\n".join(nx.generate_gexf(KITE))[:2000].replace(str(datetime.date.today()), ""),
+    json.dumps(nx.node_link_data(KITE, edges="links")),
+    "%%MatrixMarket matrix coordinate real general\n3 3 2\n1 2 1.5\n2 3 1\n",
+    "#\n# GMT \n(0, 1) 2\nb {}\nc {}\n",
     ",a,b,c\na,0.5,0.5,0\nb,0.5,0,0.5\nc,0,0.5,0.5\n",
     "0.5 0.5\n0.5 0.5\n",
     "id;x;y\n1;0,5;0\n2;1;0\n3;1;1\n",

@@ -1,16 +1,16 @@
 """One reader for each kind of source. Each imports its library only when it is used."""
 
-import lzma
 import os
-import zlib
+import re
 from pathlib import Path
 from typing import Any
 
-from mpiqdcsg.data.readers import arrays, bundled, delimited, libsvm, npz, parquet
+from mpiqdcsg.data.readers import arff, arrays, bundled, delimited, libsvm, parquet
 from mpiqdcsg.data.table import Reading, Table
 from mpiqdcsg.errors import InputError
+from mpiqdcsg.tables import files, rows
 
-FOREIGN = {".xls", ".xlsx", ".ods", ".json", ".jsonl", ".zip", ".npy", ".pkl", ".mat", ".arff"}
+_MARKUP = re.compile(r'\s*(<[?!]|<html|(\[\s*)?\{\s*"|\[\s*\[)', re.IGNORECASE)
 
 
 def read(data: Any, reading: Reading) -> Table:
@@ -20,34 +20,25 @@ def read(data: Any, reading: Reading) -> Table:
     if os.fspath(data).startswith(bundled.PREFIX):
         return bundled.read(os.fspath(data), reading)
     path = Path(os.path.expanduser(data))  # noqa: PTH111
-    try:
-        return _read_file(path, reading)
-    except UnicodeDecodeError:
-        raise InputError(
-            f"{path} is not UTF-8 text. Save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')."
-        ) from None
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot read {path}: {cause}. Check the path and the file.") from None
-
-
-def _read_file(path: Path, reading: Reading) -> Table:
-    if not path.is_file() and (path.exists() or {"*", "{"} & set(str(path))):
-        raise InputError(
-            f"{path} is not a regular file. Name one, or one for each agent, as in "
-            "shard-{agent}.csv."
-        )
-    if path.stat().st_size == 0:
-        raise InputError(f"{path} is empty. Give a file with rows of data.")
-    suffix = path.suffix.lower()
-    if suffix in FOREIGN:
-        raise InputError(
-            f"{path}: {suffix} files cannot be read. Use CSV, TSV, Parquet, .npz or LIBSVM format."
-        )
-    if suffix == ".npz":
-        return npz.read(path, reading)
+    with files.opening(path):
+        if not path.is_file() and (path.exists() or {"*", "{"} & set(str(path))):
+            raise InputError(
+                f"{path} is not a regular file. Name one, or one for each agent, as in "
+                "shard-{agent}.csv."
+            )
+    if (suffix := files.suffix(path)) in (".npz", ".mat"):
+        return arrays.named(files.arrays(path), reading, str(path))
     if suffix in (".parquet", ".pq"):
         return parquet.read(path, reading)
-    if reading.separator is None and libsvm.recognises(path):
-        return libsvm.read(path)
-    return delimited.read(path, reading)
+    if suffix in rows.WORKBOOKS:
+        return delimited.read_workbook(path, reading)
+    text = files.decode(path, files.unpack(path))
+    if suffix == ".arff":
+        return arff.read(str(path), text, reading)
+    if reading.separator is None and _MARKUP.match(text):
+        raise InputError(
+            f"{path} is in an unknown format. Use CSV, Excel, Parquet, ARFF, .npz, .mat or LIBSVM."
+        )
+    if reading.separator is None and libsvm.recognises(text):
+        return libsvm.read(str(path), text)
+    return delimited.read(path, text, reading)

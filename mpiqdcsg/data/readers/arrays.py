@@ -1,13 +1,13 @@
-"""Data that is already in memory: arrays, sparse matrices and data frames."""
+"""Arrays, sparse matrices and data frames: in memory, or as an archive names them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 from mpiqdcsg.data import limits
 from mpiqdcsg.data.matrix import Sparse
-from mpiqdcsg.data.table import Column, Reading, Table, Text, distinct_names
+from mpiqdcsg.data.table import TARGET_NAMES, Column, Reading, Table, Text, distinct_names
 from mpiqdcsg.errors import InputError
 
 
@@ -34,7 +34,27 @@ def read(data: Any, reading: Reading, source: str = "the data") -> Table:
             "Give one target for each row."
         )
     table.columns[table.target] = column(targets.reshape(-1))
+    table.categorical |= {table.target} if _is_categorical(y) else set()
     return table
+
+
+def named(found: dict[str, Any], reading: Reading, source: str) -> Table:
+    """A matrix and its targets, or an array for each column."""
+    if found and all(array.ndim == 1 for array in found.values()):
+        return features(found, reading, source)
+    targets = [name for name in found if name.lower() in (*TARGET_NAMES, "labels", "targets")]
+    others = [name for name in found if name not in targets]
+    matrices = [name for name in others if found[name].ndim == 2]
+    targets = targets or [name for name in others if name not in matrices]
+    if len(matrices) == 1 and len(targets) == 1:
+        return read((found[matrices[0]], found[targets[0]]), reading, source)
+    if len(matrices) == 1 and reading.known:
+        return features(found[matrices[0]], reading, source)
+    contents = ", ".join(f"{name} {array.shape}" for name, array in list(found.items())[:8])
+    raise InputError(
+        f"{source} holds {contents or 'nothing'}, but needs one matrix and its targets. "
+        "Save them as X and y, as numpy.savez(path, X=X, y=y) does."
+    )
 
 
 def features(X: Any, reading: Reading, source: str) -> Table:
@@ -42,8 +62,8 @@ def features(X: Any, reading: Reading, source: str) -> Table:
         keys = list(X if isinstance(X, Mapping) else X.columns)
         if len(set(keys)) < len(keys):
             raise InputError(f"{source} has two columns with the same name. Rename one.")
-        named = dict(zip(distinct_names(keys), keys, strict=True))
-        return _table({name: X[key] for name, key in named.items()}, reading, source)
+        columns = {key: X[key] for key in keys}
+        return frame(columns, reading, source, [k for k in keys if _is_categorical(columns[k])])
     if hasattr(X, "tocsr") and X.ndim == 2 and X.dtype.kind != "c":
         limits.check_model(source, X.shape[1], 1)
         return Table(source, {}, Sparse.from_scipy(X))
@@ -59,7 +79,7 @@ def features(X: Any, reading: Reading, source: str) -> Table:
         raise InputError(f"{source} has {array.shape[1]} columns, but the model has {len(names)}.")
     if names or array.dtype.kind not in "biuf":
         names = names or [str(position) for position in range(array.shape[1])]
-        return _table(dict(zip(names, array.T, strict=True)), reading, source)
+        return frame(dict(zip(names, array.T, strict=True)), reading, source)
     return Table(source, {}, np.ascontiguousarray(array, np.float64))
 
 
@@ -67,22 +87,24 @@ def column(cells: Any) -> Column:
     """A one-dimensional array, masked or not, as numbers or as text."""
     if cells.dtype.kind in "biuf":
         return np.ma.filled(cells.astype(np.float64, copy=False), np.nan)
-    return Text.of(cells.tolist() if cells.dtype.kind != "M" else cells.astype(str).tolist())
+    if cells.dtype.kind == "M":
+        cells = np.where(np.isnat(cells), "", cells.astype(str))
+    return Text.of(cells.tolist())
 
 
-def _table(columns: dict[str, Any], reading: Reading, source: str) -> Table:
+def frame(columns: dict[Any, Any], reading: Reading, source: str, coded: Collection = ()) -> Table:
+    """A table of these columns, of which the `coded` ones are declared to hold categories."""
     limits.check_columns(source, len(columns))
-    given = list(columns.values())
-    kept = reading.kept(source, list(columns))
-    arrays = {name: _array(given[position], source) for name, position in kept.items()}
-    if len({array.shape for array in arrays.values()}) > 1 or any(
-        a.ndim != 1 for a in arrays.values()
-    ):
+    keys, coded = list(columns), set(coded)
+    kept = {name: keys[at] for name, at in reading.kept(source, distinct_names(keys)).items()}
+    arrays = {name: _array(columns[key], source) for name, key in kept.items()}
+    if len(shapes := {a.shape for a in arrays.values()}) > 1 or any(len(s) != 1 for s in shapes):
         raise InputError(f"{source}: every column must be a list of values, of the same length.")
     try:
-        return Table(source, {name: column(array) for name, array in arrays.items()})
+        found = {name: column(array) for name, array in arrays.items()}
     except TypeError:
         raise InputError(f"{source}: a cell holds something other than a number or text.") from None
+    return Table(source, found, categorical={name for name in kept if kept[name] in coded})
 
 
 def _array(values: Any, source: str) -> Any:
@@ -93,6 +115,10 @@ def _array(values: Any, source: str) -> Any:
     if array.dtype.kind in "cV":
         raise InputError(f"{source} holds {array.dtype}. Give real numbers or text.")
     return np.where(values.mask, np.nan, array) if np.ma.is_masked(values) else array
+
+
+def _is_categorical(values: Any) -> bool:
+    return getattr(getattr(values, "dtype", None), "name", None) == "category"
 
 
 def _is_frame(data: Any) -> bool:

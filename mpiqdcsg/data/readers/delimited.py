@@ -1,187 +1,164 @@
-"""CSV and its relatives. `layout` finds the table from the first lines, and DuckDB parses it."""
+"""CSV, its relatives, and worksheets."""
 
-import csv
 import itertools
-import tempfile
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
-import numpy as np
-
-from mpiqdcsg.data import cells
-from mpiqdcsg.data.readers import database, files
-from mpiqdcsg.data.readers.layout import Layout, Record, records, survey
-from mpiqdcsg.data.table import Column, Reading, Table, Text, distinct_names
+from mpiqdcsg.data import cells, limits
+from mpiqdcsg.data.readers import columns
+from mpiqdcsg.data.readers.header import find_layout
+from mpiqdcsg.data.table import Reading, Table, Text, distinct_names
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import Array
+from mpiqdcsg.tables import files, rows
+from mpiqdcsg.tables.layout import is_value
+from mpiqdcsg.tables.numbers import decimal_marks, is_number
+from mpiqdcsg.tables.rows import Row
 
+SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
+HEAD_ROWS, HEAD_CELLS = 2 * limits.CATEGORIES, 300_000
 TOTALS = ("total", "totals", "grand total", "sum")
-FOOTER_ROWS = 30
 
 
-def read(path: Path, reading: Reading) -> Table:
-    layout = survey(path, reading)
-    given = layout.header or []
-    names = distinct_names(given + [""] * (layout.width - len(given)))
-    kept = reading.kept(str(path), names)
-    table = Table(str(path), {}, locate=lambda row: f"line {_nth(path, layout, row).line}")
-    table.notes += layout.notes
-    if given and not given[0].strip() and names[0] not in reading.names:
-        kept.pop(names[0], None)
-        table.notes.append("Left out the first column, which has no name: it numbers the rows.")
-    if layout.head and reading.known and not kept:
-        raise InputError(
-            f"{path} has none of the model's columns, such as {reading.known[0]!r}. Give it the "
-            "same header as the training data."
-        )
-    if not layout.head or not kept:
-        return table
+def read(path: Path, text: str, reading: Reading) -> Table:
+    given = reading.separator
+    separator = SEPARATOR_NAMES.get(given or "", given) or rows.find_separator(
+        rows.lines(text), ","
+    )
+    if given == "" or len(separator) != 1 or separator in '"\r\n':
+        raise InputError(f"--separator is {given!r}, but must be one character, tab or space.")
 
-    numeric = {
-        at for name, at in kept.items() if layout.numeric[at] and name not in reading.categorical
-    }
-    whole = [row.cells for row in layout.head if len(row.cells) >= layout.width]
-    for name, at in kept.items():
-        if at not in numeric:
-            cells.refuse_ids(table, name, {row[at] for row in whole})
-    sample = {row[at] for row in whole[:50] for at in numeric}
-    marks = cells.decimal_marks(sample)
-    table.decimal = reading.decimal or (min(marks) if len(marks) == 1 else None)
-    if not marks and not table.decimal:
-        table.doubtful = any("." in cell and cells.is_number(cell) for cell in sample)
+    def again() -> Iterator[Row]:  # so that a table does not keep the text in memory
+        return rows.split(str(path), rows.lines(files.decode(path, files.unpack(path))), separator)
 
-    columns = _parse(path, layout, list(kept.values()), numeric, table.decimal == ",")
-    table.columns = dict(zip(kept, columns, strict=True))
-    if len(kept) > 1 and 0 in numeric:
-        _drop_footer(table)
-    _refuse_totals(table)
+    found = rows.split(str(path), rows.lines(text), separator)
+    return _table(str(path), found, again, reading, columns.Csv(path, text, separator))
+
+
+def read_workbook(path: Path, reading: Reading) -> Table:
+    found, notes = rows.worksheet(str(path), files.unpack(path))
+    table = _table(str(path), iter(found), found.__iter__, reading, None)
+    table.notes += notes
     return table
 
 
-def _parse(
-    path: Path, layout: Layout, wanted: list[int], numeric: set[int], comma: bool
-) -> list[Column]:
-    """DuckDB is strict about line ends and the length of rows. What it refuses is tidied first."""
-    import duckdb
-
-    def query(file: Path, separator: str, skip: int) -> list[Column]:
-        found = _select(file, separator, skip, layout.width, wanted, numeric, comma)
-        # Whatever is not a plain number needs a closer look, as text.
-        if odd := [at for at in wanted if at in numeric and np.isinf(found[at]).any()]:
-            found |= _select(file, separator, skip, layout.width, odd, set(), comma)
-        return [Text.of(a.tolist()) if a.dtype == object else a for a in found.values()]
-
-    skip = layout.head[0].line - 1
-    with files.as_text(path) as file:
-        top = list(itertools.islice(file, skip + 2))
-    # DuckDB counts the lines to skip in its own way, unless they are plain and all end alike.
-    ends = {line[len(line.rstrip("\r\n")) :] for line in top}
-    plain = len(ends) == 1 and all(line.count('"') % 2 == 0 for line in top[:skip])
-    if plain and layout.separator != " " and path.suffix not in (".bz2", ".xz"):
-        with suppress(duckdb.Error):
-            return query(path, layout.separator, skip)
-    with tempfile.TemporaryDirectory() as folder:
-        tidy = Path(folder, "tidy.csv")
-        with tidy.open("w", newline="", encoding="utf-8") as copy:
-            csv.writer(copy).writerows(_tidy_rows(path, layout))
-        try:
-            return query(tidy, ",", 0)
-        except duckdb.Error as error:
-            raise InputError(f"cannot read {path}: {database.complaint(error)}") from None
-
-
-def _select(
-    file: Path,
-    separator: str,
-    skip: int,
-    width: int,
-    wanted: list[int],
-    numeric: set[int],
-    comma: bool,
-) -> dict[int, Array]:
-    """Text, or numbers: NaN where one is missing, and infinity where the cell is anything else."""
-
-    def term(at: int) -> str:
-        if at not in numeric:
-            return f"coalesce(c{at}, '')"
-        plain = f"replace(replace(c{at}, '.', 'x'), ',', '.')" if comma else f"c{at}"
-        return (
-            f"coalesce(try_cast({plain} AS DOUBLE), "
-            f"CASE WHEN NOT list_contains($4, lower(trim(c{at}))) THEN $5 ELSE $6 END)"
-        )
-
-    terms = ", ".join(f"{term(at)} AS t{at}" for at in wanted)
-    kinds = ", ".join(f"c{at}: 'VARCHAR'" for at in range(width))
-    sql = (
-        f"SELECT {terms} FROM read_csv($1, delim = $2, skip = $3, columns = {{{kinds}}}, "
-        """quote = '"', escape = '"', header = false, auto_detect = false, """
-        "hive_partitioning = false)"
-    )
-    values = [database.literal(file), separator, skip]
-    values += [sorted(cells.MISSING), np.inf, np.nan] if numeric else []
-    with database.connect() as connection:
-        return dict(zip(wanted, connection.execute(sql, values).fetchnumpy().values(), strict=True))
-
-
-def _rows(path: Path, layout: Layout) -> Iterator[Record]:
-    """The records that DuckDB counts as rows."""
-    with files.as_text(path) as file:
-        for record in records(path, file, layout.separator):
-            if record.cells and record.line >= layout.head[0].line:
-                yield record
-
-
-def _nth(path: Path, layout: Layout, row: int) -> Record:
-    return next(itertools.islice(_rows(path, layout), row, None))
-
-
-def _tidy_rows(path: Path, layout: Layout) -> Iterator[list[str]]:
-    for record in _rows(path, layout):
-        row = record.cells
-        if len(row) != layout.width:
-            if row[0].startswith("#"):
-                row = []
-            elif record.used > layout.width:
-                raise InputError(
-                    f"{path}, line {record.line} has {record.used} cells, but other rows have "
-                    f"{layout.width}. Put text that contains {layout.separator!r} in double quotes."
-                )
-            row = (row + [""] * layout.width)[: layout.width]
-        yield row
-
-
-def _drop_footer(table: Table) -> None:
-    """Notes under a table, alone in their rows, would pass for stray words in its first column."""
-    (name, first), *others = table.columns.items()
-    if not isinstance(first, Text):
-        return
-    end = len(table)
-    for row in reversed(range(len(table))[-FOOTER_ROWS:]):
-        if cells.is_number(_cell(first, row)) or any(_cell(other, row) for _, other in others):
+def _table(
+    source: str,
+    found: Iterator[Row],
+    again: Callable[[], Iterator[Row]],
+    reading: Reading,
+    file: columns.Csv | None,
+) -> Table:
+    head, size = list[Row](), 0
+    for row in found:
+        head, size = head + [row] * bool(row.filled), size + len(row.cells)
+        if len(head) >= HEAD_ROWS or (size > HEAD_CELLS and len(head) > 10):
             break
-        end = row if _cell(first, row) else end
-    if end < len(table):
-        table.notes.append(f"Skipped the text under the table, from {_cell(first, end)[:40]!r}.")
-        table.columns = {name: column[np.arange(end)] for name, column in table.columns.items()}
-        table.columns[name] = Text.of(first.levels[code] for code in first.codes[:end])
+    limits.check_columns(source, rows.usual(len(row.cells) for row in head))
+    layout = find_layout(source, head, reading)
+    if len(layout.numeric) == 1 and reading.known is None:
+        raise InputError(
+            f"{source} seems to have one column, but needs features and a target. If it has more, "
+            "name the character between them with --separator."
+        )
+    first, data = head[layout.start], head[layout.body :]
+    given = _names(source, first, data) if layout.header else [""] * layout.width
+    names, width = distinct_names(given), len(given)
+    kept = reading.kept(source, names)
+    numeric = layout.numeric + [False] * width
+
+    def body(every: Iterable[Row], notes: list[str]) -> Iterator[Row]:
+        below = itertools.dropwhile(lambda row: row.line < data[0].line, every)
+        return _body(source, below, width, numeric[0] and width > 1, notes)
+
+    def locate(row: int) -> str:
+        return f"line {next(itertools.islice(body(again(), []), row, None)).line}"
+
+    table = Table(source, {}, locate=locate)
+    if layout.start:
+        table.notes.append(f"Skipped the text above the table, which starts on line {first.line}.")
+    if layout.body > layout.start + 1:
+        table.notes.append(f"Skipped line {head[layout.start + 1].line}, a second row of headings.")
+    if layout.header and not given[0].strip() and names[0] not in reading.names:
+        kept.pop(names[0], None)
+        table.notes.append("Left out the first column, which has no name: it numbers the rows.")
+    if data and reading.known and not kept:
+        raise InputError(
+            f"{source} has none of the model's columns, such as {reading.known[0]!r}. Give it the "
+            "same header as the training data."
+        )
+    if not data or not kept:
+        return table
+
+    whole = [row.cells for row in data if len(row.cells) >= width]
+    coded = set(reading.rejoined(names).categorical)
+    plain = {at for name, at in kept.items() if numeric[at] and name not in coded}
+    for name, at in kept.items():
+        if at not in plain:
+            cells.refuse_ids(table, name, {row[at] for row in whole})
+    sample = {row[at] for row in whole[:50] for at in plain}
+    marks = decimal_marks(sample)
+    table.decimal = reading.decimal or (min(marks) if len(marks) == 1 else None)
+    if file and not marks and not table.decimal:
+        table.doubtful = any("." in cell and is_number(cell) for cell in sample)
+    mark = (table.decimal if file else None) or "."  # a worksheet's numbers are not text
+    with_na = bool(reading.with_na if reading.known else coded)
+    request = columns.Request(width, list(kept.values()), plain, mark, reading.markers, with_na)
+    parsed = file and columns.by_duckdb(file, data[0].line, whole, request)
+    parsed = parsed or columns.from_rows(body(again(), table.notes), request)
+    table.columns = dict(zip(kept, parsed, strict=True))
+    _refuse_totals(table, coded)
+    return table
 
 
-def _cell(column: Column, row: int) -> str:
-    if isinstance(column, Text):
-        return column.levels[column.codes[row]].strip()
-    return "" if np.isnan(column[row]) else str(column[row])
+def _names(source: str, header: Row, data: list[Row]) -> list[str]:
+    first, *rest = header.cells
+    names = [first.removeprefix("#").strip() or first, *rest]
+    if data and header.used > (most := max(len(row.cells) for row in data)):
+        raise InputError(
+            f"{source}, line {header.line} has {header.used} names, but the rows have {most} "
+            "cells. Put names that contain the separator in double quotes, or # before a title."
+        )
+    ids = [row.cells[0] for row in data if row.used > 1]
+    longer = all(len(row.cells) == len(names) + 1 for row in data if row.used > 1)
+    if longer and len(set(ids)) == len(ids) and any(row.used > len(names) for row in data):
+        return ["", *names]  # R leaves the column of row names out of the header
+    return names
 
 
-def _refuse_totals(table: Table) -> None:
+def _body(
+    source: str, below: Iterable[Row], width: int, footer: bool, notes: list[str]
+) -> Iterator[Row]:
+    """Rows of `width` cells. Notes under a table would pass for stray words in its first column."""
+    held: list[Row] = []
+    for row in below:
+        if len(row.cells) != width:
+            if row.cells[0].startswith("#") or not row.filled:
+                continue
+            if row.used > width:
+                raise InputError(
+                    f"{source}, line {row.line} has {row.used} cells, but the table has {width} "
+                    "columns. Put text that contains the separator in double quotes, or # before "
+                    "a title."
+                )
+            row = Row(row.line, (row.cells + [""] * width)[:width])
+        if footer and not row.cells[1] and row.used <= 1 and not is_value(row.cells[0]):
+            held.append(row)
+            continue
+        yield from (*held, row)
+        held.clear()
+    if text := [row.cells[0] for row in held if row.filled]:
+        notes.append(f"Skipped the text under the table, from {text[0][:40]!r}.")
+    else:
+        yield from held
+
+
+def _refuse_totals(table: Table, declared: set[str]) -> None:
     """In a column of categories, the word Total would pass for one more."""
     for name, column in table.columns.items():
-        if isinstance(column, Text):
-            totals = column.spread(
-                [level.strip(" :").lower() in TOTALS for level in column.levels], False
-            )
+        if isinstance(column, Text) and name not in declared:
+            totals = column.spread([c.strip(" :").lower() in TOTALS for c in column.levels], False)
             if totals.sum() == 1 and totals[-3:].any():
                 raise InputError(
                     f"{table.cell(int(totals.argmax()), name)}: this looks like a row of totals. "
-                    "Remove it."
+                    f"Remove it, or use --categorical {name!r}."
                 )

@@ -4,69 +4,47 @@ import io
 import itertools
 import re
 from collections.abc import Iterator
-from pathlib import Path
 
 from mpiqdcsg.data import limits
 from mpiqdcsg.data.matrix import Sparse
-from mpiqdcsg.data.readers import files
 from mpiqdcsg.data.table import Table
 from mpiqdcsg.errors import InputError
+from mpiqdcsg.tables.rows import lines
 
 _PAIR = re.compile(r"(-?\d+|qid):[^:,;]*")
 
 
-class _Lines(io.RawIOBase):
-    """A file for scikit-learn, which knows no byte-order mark and only one kind of line end."""
-
-    def __init__(self, path: Path) -> None:
-        self.path = path
-
-    def __iter__(self) -> Iterator[bytes]:
-        with files.as_text(self.path) as file:
-            yield from map(str.encode, file)
-
-
-def recognises(path: Path) -> bool:
+def recognises(text: str) -> bool:
     """Whether most of the first words, labels aside, are `index:value`."""
-    with files.as_text(path) as file:
-        lines = file.read(1 << 14).splitlines()
-    words = [word for line in lines for word in line.partition("#")[0].split()[1:]]
-    return 2 * sum(bool(_PAIR.fullmatch(word)) for word in words) > len(words)
+    rows = [words for _, words in _rows(text[: 1 << 14])]
+    words = [word for row in rows for word in row[1:]]
+    cells = 2 * sum(bool(re.search("[,;|]|.-.*-|/", row[0])) for row in rows) > len(rows)
+    return not cells and 2 * sum(bool(_PAIR.fullmatch(word)) for word in words) > len(words)
 
 
-def read(path: Path) -> Table:
+def read(source: str, text: str) -> Table:
     from sklearn.datasets import load_svmlight_file
+
+    def locate(row: int) -> str:
+        return f"line {next(itertools.islice(_rows(text), row, None))[0]}"
 
     try:
         # Whether indices start at 0 or at 1 is settled later, for all shards together.
-        features, labels = load_svmlight_file(_Lines(path), zero_based=True)
+        X, y = load_svmlight_file(io.BytesIO(text.replace("\r", "\n").encode()), zero_based=True)
+        if X.shape[1] > limits.COEFFICIENTS + 1:
+            raise OverflowError("an index is too large")
     except (ValueError, OverflowError) as error:
-        raise _first_fault(path) or InputError(f"cannot read {path}: {error}") from None
-    if features.shape[1] > limits.COEFFICIENTS + 1:
-        raise _first_fault(path) or AssertionError
+        # scikit-learn does not say on which line it stopped.
+        faults = (f"{source}, line {n}: {f}" for n, words in _rows(text) if (f := _fault(words)))
+        raise InputError(next(faults, f"cannot read {source}: {error}")) from None
     return Table(
-        str(path),
-        {"label": labels},
-        Sparse.from_scipy(features),
-        target="label",
-        open_ended=True,
-        locate=lambda row: f"line {next(itertools.islice(_rows(path), row, None))[0]}",
+        source, {"label": y}, Sparse.from_scipy(X), "label", open_ended=True, locate=locate
     )
 
 
-def _rows(path: Path) -> Iterator[tuple[int, list[str]]]:
-    with files.as_text(path) as file:
-        for number, line in enumerate(file, 1):
-            if words := line.partition("#")[0].split():
-                yield number, words
-
-
-def _first_fault(path: Path) -> InputError | None:
-    """scikit-learn does not say on which line it stopped."""
-    for number, words in _rows(path):
-        if fault := _fault(words):
-            return InputError(f"{path}, line {number}: {fault}")
-    return None
+def _rows(text: str) -> Iterator[tuple[int, list[str]]]:
+    rows = (line.partition("#")[0].split() for line in lines(text))
+    return ((number, words) for number, words in enumerate(rows, 1) if words)
 
 
 def _fault(words: list[str]) -> str | None:

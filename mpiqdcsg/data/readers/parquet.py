@@ -1,55 +1,52 @@
 """Parquet files, read by DuckDB."""
 
+import json
 import re
 from pathlib import Path
 
 import numpy as np
 
 from mpiqdcsg.data import limits
-from mpiqdcsg.data.readers import database
 from mpiqdcsg.data.table import Reading, Table, Text, distinct_names
 from mpiqdcsg.errors import InputError
+from mpiqdcsg.tables import database
+from mpiqdcsg.tables.files import opening
 
 _NUMERIC = re.compile(r"u?(tiny|small|big|huge)?int(eger)?|float|double|decimal|boolean")
-_NESTED = ("list", "array", "struct", "map")
 _FILE = "read_parquet($1, hive_partitioning = false)"
+_PANDAS = "SELECT value FROM parquet_kv_metadata($1) WHERE key = 'pandas'"
 
 
 def read(path: Path, reading: Reading) -> Table:
-    import duckdb
-
-    try:
-        with database.connect() as connection:
-            file = [database.literal(path)]
-            found = connection.sql(f"FROM {_FILE} LIMIT 0", params=file)
-            names, kinds = distinct_names(found.columns), [kind.id for kind in found.types]
-            limits.check_columns(str(path), len(names))
-            kept = {
-                name: position
-                for name, position in reading.kept(str(path), names).items()
-                if not name.startswith("__index_level_")  # where pandas saves its index
-            }
-            terms = [
-                _term(path, name, position, kinds[position]) for name, position in kept.items()
-            ]
-            arrays = connection.execute(f"SELECT {', '.join(terms) or 0} FROM {_FILE}", file)
-            columns = dict(zip(kept, arrays.fetchnumpy().values(), strict=False))
-    except (duckdb.Error, RuntimeError) as error:
-        raise InputError(f"cannot read {path} as Parquet: {database.complaint(error)}") from None
-    return Table(
-        str(path),
-        {
-            name: cells if cells.dtype == np.float64 else Text.of(cells.tolist())
-            for name, cells in columns.items()
-        },
-    )
+    table, file = Table(str(path), {}), [database.literal(path)]
+    with opening(path), database.connect() as connection:
+        found = connection.sql(f"FROM {_FILE} LIMIT 0", params=file)
+        names, kinds = distinct_names(found.columns), [kind.id for kind in found.types]
+        limits.check_columns(str(path), len(names))
+        kept = reading.kept(str(path), names)
+        pandas = json.loads((connection.execute(_PANDAS, file).fetchone() or ["{}"])[0])
+        coded = [c["name"] for c in pandas.get("columns", ()) if c["pandas_type"] == "categorical"]
+        index = [] if reading.legacy else pandas.get("index_columns", ())
+        for name, at in list(kept.items()):
+            if found.columns[at] in coded:
+                table.categorical.add(name)
+            if name.startswith("__index_level_") or (name in index and name not in reading.names):
+                table.notes.append(f"Left out {name!r}, the index that pandas saved.")
+                del kept[name]
+        terms = [_term(path, name, at, kinds[at]) for name, at in kept.items()]
+        arrays = connection.execute(f"SELECT {', '.join(terms) or 0} FROM {_FILE}", file)
+        for name, cells in zip(kept, arrays.fetchnumpy().values(), strict=False):
+            numeric = cells.dtype == np.float64
+            table.columns[name] = (
+                np.ma.filled(cells, np.nan) if numeric else Text.of(cells.tolist())
+            )
+    return table
 
 
 def _term(path: Path, name: str, position: int, kind: str) -> str:
-    if kind in _NESTED:
+    if kind in ("list", "array", "struct", "map"):
         raise InputError(
             f"{path}: each cell of column {name!r} holds a {kind}. Give each of its parts a "
             f"column, or use --ignore {name!r}."
         )
-    sql, blank = ("DOUBLE", "'nan'") if _NUMERIC.fullmatch(kind) else ("VARCHAR", "''")
-    return f"coalesce(#{position + 1}::{sql}, {blank}) AS c{position}"
+    return f"#{position + 1}::{'DOUBLE' if _NUMERIC.fullmatch(kind) else 'VARCHAR'} AS c{position}"

@@ -1,9 +1,7 @@
 """Readers: from a file or a Python object to a `Listing` of nodes and entries."""
 
-import gzip
 import math
 import os
-import re
 from pathlib import Path
 from typing import Any
 
@@ -12,20 +10,11 @@ import numpy as np
 from mpiqdcsg.errors import InputError, unknown
 from mpiqdcsg.network.graph import Listing
 from mpiqdcsg.network.matrices import SquareMatrix
-from mpiqdcsg.network.readers import (
-    cells,
-    edges,
-    gml,
-    graphml,
-    headings,
-    kinds,
-    matrix,
-    objects,
-    positions,
-)
+from mpiqdcsg.network.readers import edges, graphml, kinds, libraries, matrix, objects, positions
+from mpiqdcsg.network.readers.sheet import Sheet, from_text, from_workbook
+from mpiqdcsg.tables import files, rows
 
-FORMATS = ("edges", "matrix", "positions", "gml", "graphml")
-FOREIGN = (".dot", ".gexf", ".gv", ".json", ".mat", ".net", ".npz", ".xls", ".xlsx")
+FORMATS = ("edges", "adjlist", "matrix", "positions", "graphml", *libraries.PARSERS)
 MAX_BYTES = 64 * 2**20
 
 
@@ -35,78 +24,47 @@ def listing(source: Any, radius: float | None, graph_format: str | None) -> List
         raise unknown("graph format", str(graph_format), FORMATS)
     if radius is not None and not 0 < radius < math.inf:
         raise InputError(f"--radius must be a positive distance, not {radius}.")
-    if objects.is_networkx(source):
-        _no_radius("the networkx graph", radius)
-        return objects.networkx(source)
-    origin, content = _content(source, "the graph's array")
-    if not isinstance(content, bytes):
-        if radius is None and graph_format != "positions":
-            return matrix.from_array(origin, content).listing()
+    origin = "the networkx graph" if objects.is_networkx(source) else "the graph's array"
+    origin, kind, content = _load(source, origin, graph_format)
+    if isinstance(content, Sheet):
+        kind = kind or kinds.of_table(content, radius is not None)
+        if kind == "positions":
+            return positions.read(content, radius)
+    elif not isinstance(content, Listing) and (radius is not None or kind == "positions"):
         return positions.from_array(origin, objects.numbers(origin, content), radius)
-    kind = graph_format or _markup(content)
-    if kind == "graphml":
-        _no_radius(origin, radius)
-        return graphml.read(origin, content)
-    text = _text(origin, content)
-    if kind == "gml":
-        _no_radius(origin, radius)
-        return gml.read(origin, text)
-    sheet = headings.separate(cells.split(origin, text))
-    kind = kind or kinds.kind(sheet, radius is not None)
-    if kind == "positions":
-        return positions.read(sheet, radius)
-    _no_radius(origin, radius)
-    return matrix.read(sheet).listing() if kind == "matrix" else edges.read(sheet)
+    if radius is not None:
+        raise InputError(f"{origin} has links of its own. --radius is for a table of positions.")
+    if isinstance(content, Sheet) and kind != "matrix":
+        return edges.adjacency(content) if kind == "adjlist" else edges.read(content, graph_format)
+    return content if isinstance(content, Listing) else matrix.read(origin, content).listing()
 
 
 def table(source: Any) -> SquareMatrix:
     """Read a matrix of weights."""
-    origin, content = _content(source, "the weight matrix")
-    if isinstance(content, bytes):
-        return matrix.read(headings.separate(cells.split(origin, _text(origin, content))))
-    return matrix.from_array(origin, content)
+    origin, _, content = _load(source, "the weight matrix", None)
+    return matrix.read(origin, content)
 
 
-def _content(source: Any, otherwise: str) -> tuple[str, Any]:
-    """What to call the source in messages, and its bytes or its array."""
+def _load(source: Any, origin: str, kind: str | None) -> tuple[str, str | None, Any]:
+    """The source's name in messages, its format if known, and a listing, a sheet or an array."""
+    if objects.is_networkx(source):
+        return origin, kind, objects.networkx(origin, source)
     if not isinstance(source, str | os.PathLike):
-        return otherwise, source
-    origin, suffix = str(source), Path(source).suffix.lower()
-    if suffix in FOREIGN:
-        raise InputError(
-            f"{origin}: {suffix} files are not read. Save the network as GraphML, GML, an edge "
-            "list or a CSV matrix."
-        )
-    try:
+        return origin, kind, source
+    with files.opening(origin := str(source)):
         path = Path(source).expanduser()
-        if suffix == ".npy":
-            return origin, np.lib.format.open_memmap(path, "r")
-        with gzip.open(path) if suffix == ".gz" else path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except Exception as error:  # a damaged .npy or .gz raises any of a dozen kinds
-        reason = getattr(error, "strerror", None) or error
-        raise InputError(f"cannot read {origin}: {reason}.") from None
-    if len(content) > MAX_BYTES:
+        if (suffix := files.suffix(path)) == ".npy":
+            return origin, kind, np.lib.format.open_memmap(path, "r")
+    if suffix in (".npz", ".mat"):
+        return origin, kind, matrix.only_one(origin, files.arrays(path))
+    if len(content := files.unpack(path, MAX_BYTES + 1)) > MAX_BYTES:
         raise InputError(f"{origin} is over {MAX_BYTES >> 20} MB, the limit for a network file.")
-    return origin, content
-
-
-def _text(origin: str, content: bytes) -> str:
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{origin}, line {line}: not UTF-8 text. Save it as UTF-8.") from None
-
-
-def _markup(content: bytes) -> str | None:
-    """The format that the content itself declares."""
-    start = content[:65536].replace(b"\0", b"")
-    if re.match(rb"[\s\x80-\xff]*<(\?xml|!|\w*:?graphml|gexf|html)", start):
-        return "graphml"
-    return "gml" if re.search(rb"(?im)^[^#%\n]*\bgraph\s*\[", start) else None
-
-
-def _no_radius(origin: str, radius: float | None) -> None:
-    if radius is not None:
-        raise InputError(f"{origin} has links of its own. --radius is for a table of positions.")
+    if suffix in rows.WORKBOOKS:
+        return origin, kind, from_workbook(origin, content)
+    text = files.decode(origin, content)
+    kind = kind or kinds.declared(origin, suffix, text)
+    if kind == "graphml":
+        return origin, kind, graphml.read(origin, content)
+    if kind in libraries.PARSERS:
+        return origin, kind, libraries.read(origin, kind, text)
+    return origin, kind, from_text(origin, text, kind == "adjlist")

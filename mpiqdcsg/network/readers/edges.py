@@ -1,30 +1,54 @@
-"""Edge lists: a row for each link, with its two nodes."""
+"""Edge lists, with a row for each link, and adjacency lists, with a row for each node."""
 
 import numpy as np
 
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network.graph import INTEGER, Listing, distinct
-from mpiqdcsg.network.readers.cells import NUMBER, Sheet, node
-from mpiqdcsg.network.readers.headings import ENDS, columns
+from mpiqdcsg.network.readers import objects
+from mpiqdcsg.network.readers.sheet import ENDS, Sheet, columns, is_fraction, node
+from mpiqdcsg.tables.numbers import is_missing, is_number
 
-MISSING = {"na", "n/a", "nan", "inf", "null", "none", "-", "?"}
 ARROWS = {"-", "--", "->", "-->", "<->", "–", "→", "↔"}
 
 
-def read(sheet: Sheet) -> Listing:
+def adjacency(sheet: Sheet) -> Listing:
+    rows = [[node(cell) for cell in row if cell] for row in sheet.rows]
+    # In networkx's multiline form, a node and its degree stand above a line for each neighbour.
+    at, lists = 0, []
+    while sheet.attributed and at < len(rows):
+        name, degree = [*rows[at], ""][:2]
+        under = rows[at + 1 : at + 1 + int(degree)] if degree.isdecimal() else []
+        if str(len(under)) != degree or rows[at][2:] or any(row[1:] for row in under):
+            raise sheet.error(at, "expected a node, its degree, and a line for each neighbour.")
+        lists.append([name, *(row[0] for row in under)])
+        at += 1 + len(under)
+    ids = dict.fromkeys(name for row in lists or rows for name in row)
+    entries = ((row[0], other) for row in lists or rows for other in row[1:])
+    return objects.attributed(sheet.origin, [(name, {}) for name in ids], entries, None)
+
+
+def read(sheet: Sheet, stated: str | None) -> Listing:
+    """Unless the user has `stated` the format, any sign of another one is an error."""
     tail, head = columns(sheet.header, ENDS) or _first_two(sheet)
+    if not stated and not sheet.header and head == 1 and _may_be_adjacency(sheet):
+        raise sheet.either("an adjacency list", "--graph-format adjlist")
     cells: list[str] = []
     for place, row in enumerate(sheet.rows):
         if len(row) <= max(tail, head) or not row[tail] or not row[head]:
             raise sheet.error(place, f"a link needs two nodes, and this has {_shown(row)}.")
         cells += row[tail], row[head]
-    _check_widths(sheet)
+    if not stated or min(map(len, sheet.rows)) == 2:
+        _check_widths(sheet)
     spellings = {cell: node(cell) for cell in dict.fromkeys(cells)}
     ids = list(dict.fromkeys(spellings.values()))
     words = [name for name in ids if not INTEGER.fullmatch(name)]
     if words and all(_is_no_name(word) for word in words):
         problem = f"{words[0]!r} is not a node's number. Correct the row, or remove it."
         raise sheet.error(cells.index(words[0]) // 2, problem)
+    for word in () if stated else words:
+        if any(word.count(left) != word.count(right) for left, right in ("()", "[]", "{}")):
+            problem = f"{word[:40]!r} seems to be part of a name. Put each name in double quotes."
+            raise sheet.error(cells.index(word) // 2, problem)
     index = {name: place for place, name in enumerate(ids)}
     places = {cell: index[name] for cell, name in spellings.items()}
     ends = np.fromiter(map(places.__getitem__, cells), np.int64)
@@ -38,7 +62,17 @@ def read(sheet: Sheet) -> Listing:
 
 
 def _is_no_name(word: str) -> bool:
-    return word.lower() in MISSING or word[0] == "#" or bool(NUMBER.fullmatch(word))
+    return is_missing(word) or word.lower() in ("none", "-") or word[0] == "#" or is_number(word)
+
+
+def _may_be_adjacency(sheet: Sheet) -> bool:
+    """Whether each row starts with a node of its own, and its later cells could be nodes too."""
+    later = {cell for row in sheet.rows for cell in row[2:] if cell}
+    if not later or len({row[0] for row in sheet.rows}) < len(sheet.rows):
+        return False
+    if all(map(is_number, later)):
+        return sheet.ragged and not any(map(is_fraction, later))
+    return not later.isdisjoint(cell for row in sheet.rows for cell in row[:2])
 
 
 def _first_two(sheet: Sheet) -> list[int]:
@@ -51,22 +85,28 @@ def _first_two(sheet: Sheet) -> list[int]:
             return [0, 2]
         # As in `e 1 2` or `a binds b`: a column of words that are no nodes.
         for words, nodes in (first, second), (second, first):
-            if nodes & third and not words & nodes and not any(map(NUMBER.fullmatch, words)):
+            if nodes & third and not words & nodes and not any(map(is_number, words)):
                 advice = "Add a header that calls them source and target."
-                raise sheet.error(0, f"it is not clear which two columns hold the nodes. {advice}")
+                at = sheet.rows.index(min(sheet.rows, key=len))
+                raise sheet.error(at, f"it is not clear which two columns hold the nodes. {advice}")
     return [0, 1]
 
 
 def _check_widths(sheet: Sheet) -> None:
-    """Without a header, a longer row is a name with a space in it, unless a weight was added."""
-    width = min(map(len, sheet.rows))
-    for place, row in enumerate(sheet.rows if width == 2 and not sheet.header else []):
-        if len(row) > 3 or (len(row) == 3 and not NUMBER.fullmatch(row[2])):
+    """A longer row has a name with a space in it, unless only a weight was added."""
+    width = max(len(sheet.header), 2 if sheet.attributed else min(map(len, sheet.rows)))
+    for place, row in enumerate(sheet.rows if sheet.ragged or sheet.attributed else []):
+        if len(row) > width and (sheet.attributed or row[3:] or not is_number(row[2])):
             raise sheet.error(
                 place,
-                f"other rows have two nodes, and this has {_shown(row)}. Quote names that hold "
-                "a separator, or add the header `source target`.",
+                f"a row has {width} cells, but this has {_shown(row)}. Quote names that hold a "
+                "separator, name every column in a header, or give --graph-format adjlist.",
             )
+    counted = all(row[0] == str(at) and row[2:] for at, row in enumerate(sheet.rows, 1))
+    if counted and len(sheet.header) == len(sheet.rows[0]) - 1 and not sheet.attributed:
+        raise sheet.error(
+            0, "the rows may be numbered, as R does. Name every column in the header."
+        )
 
 
 def _starts_with_counts(ids: list[str], ends: Array) -> bool:

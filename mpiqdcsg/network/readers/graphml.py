@@ -1,4 +1,4 @@
-"""GraphML, as the Topology Zoo, networkx, Gephi, igraph and yEd write it."""
+"""GraphML. networkx's reader drops nested graphs without a word, and refuses mixed ones."""
 
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
@@ -28,10 +28,10 @@ def read(origin: str, content: bytes) -> Listing:
     if graph.find(".//hyperedge") is not None:
         raise InputError(f"{origin} has a <hyperedge>. A link must join two nodes.")
     keys = {key.get("id"): key.get("attr.name", "").lower() for key in root.findall("key")}
-    default = graph.get("edgedefault") == "directed"
     edges = [
-        (required(edge, "source"), required(edge, "target"), _is_arrow(edge, default))
-        for edge in graph.iter("edge")
+        (required(edge, "source"), required(edge, "target"), _is_arrow(edge, inner, graph))
+        for inner in graph.iter("graph")
+        for edge in inner.findall("edge")
     ]
     linked = {end for tail, head, _ in edges for end in (tail, head)}
     nodes: list[objects.Node] = [
@@ -45,7 +45,8 @@ def read(origin: str, content: bytes) -> Listing:
     return objects.attributed(origin, nodes, entries, arrows)
 
 
-def _is_arrow(edge: Element, default: bool) -> bool:
+def _is_arrow(edge: Element, inner: Element, outer: Element) -> bool:
+    default = inner.get("edgedefault", outer.get("edgedefault")) == "directed"
     return edge.get("directed", str(default)).lower() in ("true", "1")
 
 

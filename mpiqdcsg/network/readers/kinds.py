@@ -1,67 +1,74 @@
-"""Tells an edge list, a matrix and a table of positions apart, or says that it cannot."""
+"""Tells the formats of network files apart, or says that it cannot."""
 
-import math
+import re
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.network.readers.cells import Sheet, is_fraction, number
-from mpiqdcsg.network.readers.headings import AXES, ENDS, columns, repeats_labels
+from mpiqdcsg.network.readers.sheet import AXES, ENDS, Sheet, columns, is_fraction, repeats_labels
+from mpiqdcsg.tables.numbers import is_number, number
 
 WIDEST = 4
 """Without a header, the most columns of an edge list or of positions."""
 
+SIGNS = {
+    "gexf": (r"\s*(<[?!][^>]*>\s*)*<gexf", ".gexf"),
+    "graphml": (r"\s*<(\?xml|!|\w*:?graphml)",),
+    "json": (r'\s*(\[\s*)?\{\s*"', ".json"),
+    "mtx": (r"\s*%%MatrixMarket",),
+    "pajek": (r"(\s|%.*\n)*+\*(network|vertices)", ".net"),
+    "graph6": (r">>(graph|sparse)6<<", ".g6", ".s6"),
+    "unknown": (r"\s*(<html|LEDA\.GRAPH|(strict )?(di)?graph\b[^\n\[]*\s\{\s)", ".dot", ".gv"),
+    "gml": (r"(.*\n)*?[^#%\n]*\bgraph\s*\[",),
+    "adjlist": (r"#.*\n# GMT ", ".adjlist"),  # networkx starts with the command and the time
+    "edges": ("(?!)", ".edgelist"),
+}
+"""For each format, how its files start, and its suffixes."""
 
-def kind(sheet: Sheet, has_radius: bool) -> str:
+
+def declared(origin: str, suffix: str, text: str) -> str | None:
+    """The format that the file's start shows, or else its suffix."""
+    kinds = [kind for kind in SIGNS if re.match(SIGNS[kind][0], text[:65536], re.IGNORECASE)]
+    kind = next(iter(kinds + [kind for kind in SIGNS if suffix in SIGNS[kind][1:]]), None)
+    if kind == "unknown":
+        raise InputError(f"{origin} is in an unknown format. Save it as GraphML or an edge list.")
+    return kind
+
+
+def of_table(sheet: Sheet, has_radius: bool) -> str:
     """`edges`, `matrix` or `positions`."""
     rows, header = sheet.rows, sheet.header
     width = max(map(len, rows))
     if repeats_labels(header, rows):
         return "matrix"
-    if columns(header, ENDS):
+    if columns(header, ENDS) or sheet.attributed:
         return "edges"
     if has_radius or columns(header, AXES):
         return "positions"
-    if _is_square(sheet) and _must_be_matrix(sheet):
+    square = all(len(row) == len(rows) for row in rows) and is_number(rows[0][0])
+    if square and (len(rows) > WIDEST or len(rows) == 1 or _is_like_a_matrix(rows)):
         return "matrix"
-    if _is_square(sheet) and width > 2:
-        raise _either(sheet, "an adjacency matrix", "--graph-format matrix")
+    if square and width > 2:
+        raise sheet.either("an adjacency matrix", "--graph-format matrix")
     # A matrix with a row or a column missing must not pass for an edge list.
-    if min(len(rows), width) > 2 and all(set(row[:2]) <= {"0", "1"} for row in rows):
+    zeros_and_ones = min(len(rows), width) > 2 and all(set(row[:2]) <= {"0", "1"} for row in rows)
+    wide = width > WIDEST and all(map(is_number, rows[-1][1:])) and not sheet.ragged
+    if zeros_and_ones or (wide and abs(len(rows) - width) < 3):
         return "matrix"
-    if width > WIDEST and not any(math.isnan(number(cell)) for cell in rows[-1][1:]):
-        return "edges" if header and len(rows) > 2 * width else "matrix"
+    if wide and not (header and len(rows) > 2 * width):
+        raise InputError(
+            f"{sheet.origin} is in an unknown format: it has {len(rows)} rows and {width} columns. "
+            "If it lists links, give --graph-format edges or --graph-format adjlist."
+        )
     if any(is_fraction(cell) for cell in rows[0][:2] + rows[-1][:2]):
         return "positions"
-    if _may_be_positions(sheet):
-        raise _either(sheet, "node positions (id x y)", "--radius R")
+    own_ids = len({row[0] for row in rows}) == len(rows)
+    if own_ids and all(len(row) > 2 and is_number(row[1]) and is_number(row[2]) for row in rows):
+        raise sheet.either("node positions (id x y)", "--radius R")
     return "edges"
 
 
-def _is_square(sheet: Sheet) -> bool:
-    rows = sheet.rows
-    return all(len(row) == len(rows) for row in rows) and not math.isnan(number(rows[0][0]))
-
-
-def _must_be_matrix(sheet: Sheet) -> bool:
+def _is_like_a_matrix(rows: list[list[str]]) -> bool:
     """A square table of a few rows could also list a few edges."""
-    n = len(sheet.rows)
-    if n > WIDEST or n == 1:
-        return True
-    values = [[number(cell) for cell in row] for row in sheet.rows]
-    return all(0 <= value <= 1 for row in values for value in row) or all(
-        values[i][j] == (values[j][i] if i != j else 0) for i in range(n) for j in range(n)
-    )
-
-
-def _may_be_positions(sheet: Sheet) -> bool:
-    """Whether each row has an id of its own, and then two or three numbers."""
-    rows = sheet.rows
-    return len({row[0] for row in rows}) == len(rows) and all(
-        len(row) > 2 and not math.isnan(number(row[1]) + number(row[2])) for row in rows
-    )
-
-
-def _either(sheet: Sheet, other: str, option: str) -> InputError:
-    return InputError(
-        f"{sheet.origin} could be an edge list or {other}. "
-        f"Say which, with --graph-format edges or with {option}."
-    )
+    values = [[number(cell.replace(",", "."), ".") for cell in row] for row in rows]
+    mirrored = values == [[*column] for column in zip(*values, strict=True)]
+    hollow = all(row[at] == 0 for at, row in enumerate(values))
+    return (mirrored and hollow) or all(v is not None and 0 <= v <= 1 for r in values for v in r)

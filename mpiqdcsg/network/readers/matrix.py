@@ -1,5 +1,6 @@
 """Square matrices, of links or of weights: as text, with or without labels, or as arrays."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,16 +9,24 @@ from mpiqdcsg.errors import InputError
 from mpiqdcsg.network.graph import check_size
 from mpiqdcsg.network.matrices import SquareMatrix
 from mpiqdcsg.network.readers import objects
-from mpiqdcsg.network.readers.cells import Sheet, node
-from mpiqdcsg.network.readers.headings import repeats_labels
+from mpiqdcsg.network.readers.sheet import Sheet, node, repeats_labels
 
 
-def read(sheet: Sheet) -> SquareMatrix:
+def only_one(origin: str, arrays: dict[str, Any]) -> Any:
+    """An archive's only matrix, or its only square one."""
+    found = [array for array in arrays.values() if array.ndim == 2]
+    if len(found := [array for array in found if len(set(array.shape)) == 1] or found) != 1:
+        raise InputError(f"{origin} must hold one square matrix, and has {list(arrays)[:8]}.")
+    return found[0]
+
+
+def _from_sheet(sheet: Sheet) -> SquareMatrix:
     first = int(repeats_labels(sheet.header, sheet.rows))
     n, width = len(sheet.rows), max(map(len, sheet.rows)) - first
     if n > 1 and not sheet.header and sheet.rows[0] == [str(i) for i in range(n - 1)]:
         # The column numbers that pandas writes above a matrix.
-        return read(Sheet(sheet.origin, sheet.rows[1:], sheet.lines[1:], sheet.rows[0]))
+        header, *rows = sheet.rows
+        return _from_sheet(replace(sheet, rows=rows, lines=sheet.lines[1:], header=header))
     if width != n and not first:
         raise InputError(
             f"{sheet.origin} has {n} rows and {width} columns, but a matrix is square. "
@@ -29,21 +38,18 @@ def read(sheet: Sheet) -> SquareMatrix:
             row[1:] = [cell or "0" for cell in row[1:]] + ["0"] * (n + 1 - len(row))
         if len(row) != n + first:
             raise sheet.error(place, f"this row has {len(row) - first} entries, not {n}.")
-    values = np.zeros((n, n))
-    for i, row in enumerate(sheet.rows):
-        # A matrix holds few distinct cells, so each is parsed once in a row.
-        places = {cell: j for j, cell in enumerate(row[first:], first)}
-        parsed = {cell: sheet.number(i, j) for cell, j in places.items()}
-        values[i] = [parsed[cell] for cell in row[first:]]
+    values = sheet.numbers(range(first, first + n))
     labels = [node(cell) for cell in sheet.header[-n:]] if len(sheet.header) >= n else None
     if first:
         row_of = {row[0]: place for place, row in enumerate(sheet.rows)}
         values = values[[row_of[cell] for cell in sheet.header[-n:]]]
-    return from_array(sheet.origin, values, labels)
+    return read(sheet.origin, values, labels)
 
 
-def from_array(origin: str, source: Any, labels: list[str] | None = None) -> SquareMatrix:
-    """From a NumPy array, nested lists, a SciPy sparse matrix or a data frame."""
+def read(origin: str, source: Any, labels: list[str] | None = None) -> SquareMatrix:
+    """From a sheet, a NumPy array, nested lists, a SciPy sparse matrix or a data frame."""
+    if isinstance(source, Sheet):
+        return _from_sheet(source)
     array = source if hasattr(source, "tocoo") else objects.numbers(origin, source)
     if len(array.shape) != 2 or array.shape[0] != array.shape[1]:
         raise InputError(

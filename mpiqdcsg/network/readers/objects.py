@@ -19,8 +19,7 @@ def is_networkx(source: Any) -> bool:
     return "networkx" in sys.modules and isinstance(source, sys.modules["networkx"].Graph)
 
 
-def networkx(graph: Any) -> Listing:
-    origin = "the networkx graph"
+def networkx(origin: str, graph: Any) -> Listing:
     check_size(origin, len(graph), graph.number_of_edges())
     nodes: list[Node] = [
         (str(node), {str(key).lower(): value for key, value in attributes.items()})
@@ -31,7 +30,7 @@ def networkx(graph: Any) -> Listing:
 
 
 def attributed(
-    origin: str, nodes: list[Node], entries: Iterable[tuple[str, str]], arrows: bool
+    origin: str, nodes: list[Node], entries: Iterable[tuple[str, str]], arrows: bool | None
 ) -> Listing:
     """The listing of declared nodes, and of entries between their ids."""
     check_size(origin, len(nodes))
@@ -76,7 +75,7 @@ def _positions(nodes: list[Node], tails: Array, heads: Array) -> Array | None:
     """The nodes' coordinates, if most have them. The others are drawn among their neighbours."""
     points = np.array([_point(attributes) for _, attributes in nodes])
     known = np.isfinite(points).all(axis=1)
-    if 2 * known.sum() <= known.size:
+    if 2 * known.sum() <= known.size or not points[known].any():
         return None
     near, far = np.r_[tails, heads], np.r_[heads, tails]
     near, far = near[known[far]], far[known[far]]
@@ -88,9 +87,10 @@ def _positions(nodes: list[Node], tails: Array, heads: Array) -> Array | None:
 
 
 def _point(attributes: Mapping[str, Any]) -> tuple[float, float]:
-    x = attributes.get("longitude", attributes.get("x"))
-    y = attributes.get("latitude", attributes.get("y"))
     try:
+        attributes = {**attributes.get("graphics", {}), **attributes}  # where GML draws a node
+        x = attributes.get("longitude", attributes.get("x"))
+        y = attributes.get("latitude", attributes.get("y"))
         x, y = map(float, attributes.get("pos", (x, y))[:2])
     except (TypeError, ValueError, LookupError, OverflowError):
         return np.nan, np.nan

@@ -8,8 +8,7 @@ from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network.graph import Listing, check_size
 from mpiqdcsg.network.readers import objects
-from mpiqdcsg.network.readers.cells import Sheet, is_fraction, node
-from mpiqdcsg.network.readers.headings import AXES, columns
+from mpiqdcsg.network.readers.sheet import AXES, Sheet, columns, is_fraction, node
 
 FARTHEST = 1e100
 
@@ -24,9 +23,8 @@ def read(sheet: Sheet, radius: float | None) -> Listing:
             raise sheet.error(place, f"this row has {len(row)} cells, not {len(rows[0])}.")
         if label is not None and not any(row[label : label + 1]):
             raise sheet.error(place, "this node has no id.")
-    points = np.array([[sheet.number(row, axis) for axis in axes] for row in range(len(rows))])
     ids = None if label is None else [node(row[label]) for row in rows]
-    listing = from_array(sheet.origin, points, radius, ids)
+    listing = from_array(sheet.origin, sheet.numbers(axes), radius, ids)
     listing.notes += sheet.notes
     return listing
 

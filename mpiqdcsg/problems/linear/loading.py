@@ -33,6 +33,9 @@ def load(
     separator: str | None = None,
     decimal: str | None = None,
     header: bool | None = None,
+    missing: Sequence[str] | None = None,
+    date_order: str | None = None,
+    legacy_reading: bool = False,
 ) -> Problem:
     """Collective: read the data, give each agent its rows, and set up the objective."""
     size = 0 if batch is None or batch == "full" else int(batch)
@@ -40,7 +43,12 @@ def load(
         lambda: _check(data, loss, split, size, importance, test, holdout)
     )
     reading = partition.comm.run_or_raise_all(
-        lambda: Reading(target, ignore, categorical, separator, decimal, header)
+        lambda: Reading(
+            *(target, ignore, categorical, separator, decimal, header),
+            missing=missing,
+            date_order=date_order,
+            legacy=legacy_reading,
+        )
     )
     dealt = Dealer(partition, names, reading, split, seed).deal(data, loss, test, holdout)
     problem = Linear(partition, dealt, reading, l2, l1, standardize)

@@ -19,6 +19,7 @@ from mpiqdcsg.interfaces import Array
 from mpiqdcsg.tables.escaping import inert
 
 FORMAT = 1
+DIALECT = ("separator", "decimal", "header", "missing", "date_order")
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class Model:
             writer = csv.writer(file, lineterminator="\n")
             writer.writerow(["feature", *(inert(spell(head)) for head in heads)])
             writer.writerows(zip(_names(self.schema), *self.coefficients.tolist(), strict=True))
-        dialect = {name: getattr(self.reading, name) for name in ("separator", "decimal", "header")}
+        dialect = {name: getattr(self.reading, name) for name in DIALECT}
         facts = {"format": FORMAT, "schema": asdict(self.schema), "reading": dialect}
         with writing(description):
             description.write_text(json.dumps(facts, indent=1) + "\n")

@@ -18,17 +18,9 @@ def literal(path: Path) -> str:
     return glob.escape(str(path.absolute()))
 
 
-def complaint(error: Exception) -> str:
-    return str(error).splitlines()[0]
-
-
 @functools.cache
 def _database() -> Any:
     import duckdb
 
-    config: Any = {
-        "autoinstall_known_extensions": False,
-        "enable_external_file_cache": False,
-        "temp_directory": "",
-    }
-    return duckdb.connect(config=config)
+    off: Any = dict.fromkeys(["autoinstall_known_extensions", "enable_external_file_cache"], False)
+    return duckdb.connect(config=off | {"temp_directory": ""})

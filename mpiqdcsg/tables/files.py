@@ -1,0 +1,83 @@
+"""From a path to its bytes, its text or its named arrays."""
+
+import bz2
+import gzip
+import io
+import lzma
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mpiqdcsg.errors import InputError
+
+OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_SPARSE_PARTS = ("data", "indices", "indptr", "row", "col", "coords", "offsets", "shape", "format")
+
+
+@contextmanager
+def opening(origin: object) -> Iterator[None]:
+    """Libraries raise dozens of kinds of error for a damaged file. Each becomes one message."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        cause = str(getattr(error, "strerror", None) or error).strip() or "it is damaged"
+        raise InputError(f"cannot read {origin}: {cause.splitlines()[0][:200]}") from None
+
+
+def suffix(path: Path) -> str:
+    """The suffix that names the format: `.csv` for `a.CSV.gz`."""
+    return (Path(path.stem) if path.suffix.lower() in OPENERS else path).suffix.lower()
+
+
+def unpack(path: Path, most: int = -1) -> bytes:
+    """Reading a compressed file to its end checks its length and CRC, which DuckDB does not."""
+    with opening(path), OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
+        return file.read(most)
+
+
+def decode(origin: object, content: bytes) -> str:
+    from bs4 import UnicodeDammit
+
+    encodings = ["utf-8", "windows-1252", "latin-1"]  # after any that a byte-order mark names
+    text = UnicodeDammit(content or b"\n", user_encodings=encodings).unicode_markup or ""
+    if "\0" in text:
+        raise InputError(f"{origin} is in an unknown format. If it is text, save it as UTF-8.")
+    return text
+
+
+def arrays(path: Path) -> dict[str, Any]:
+    """The arrays and sparse matrices of a NumPy .npz archive or a MATLAB .mat file."""
+    with opening(path):
+        found = _matlab(path) if suffix(path) == ".mat" else _archive(path)
+        for array in found.values():
+            if hasattr(array, "check_format"):
+                array.check_format(full_check=True)
+    return found
+
+
+def _archive(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+        found = {name: np.asarray(archive[name]) for name in archive.files if name != "_is_array"}
+    if {"data", "shape"} <= found.keys() and {"format", "indptr"} & found.keys():
+        from scipy import sparse
+
+        parts = {"format": "csr"} | {key: found.pop(key) for key in _SPARSE_PARTS if key in found}
+        np.savez(matrix := io.BytesIO(), **parts)  # type: ignore[arg-type]
+        found["X"] = sparse.load_npz(io.BytesIO(matrix.getvalue()))
+    return found
+
+
+def _matlab(path: Path) -> dict[str, Any]:
+    from scipy.io import loadmat, matlab
+
+    if matlab.matfile_version(file := io.BytesIO(unpack(path)))[0] > 1:
+        raise ValueError("MATLAB's format 7.3 is not read. Save it with -v7.")
+    found = loadmat(file, simplify_cells=True)
+    for struct in [value for value in found.values() if isinstance(value, dict)]:
+        found |= struct
+    return {name: value for name, value in found.items() if getattr(value, "ndim", 0)}

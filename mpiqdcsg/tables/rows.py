@@ -1,0 +1,103 @@
+"""Text or a worksheet, as rows of cells."""
+
+import csv
+import io
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from mpiqdcsg.errors import InputError
+from mpiqdcsg.tables.files import opening
+from mpiqdcsg.tables.numbers import is_number
+
+WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+SEPARATORS = ("\t", ";", "|", ",", " ")
+"""Most telling first. A space stands for any run of spaces and tabs."""
+_BARE_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
+_QUOTED = re.compile(r'"[^"]*"')
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return sum(bool(cell.strip()) for cell in self.cells)
+
+    @property
+    def used(self) -> int:
+        """The number of cells, less the blank ones at the end."""
+        blank = itertools.takewhile(lambda cell: not cell.strip(), reversed(self.cells))
+        return len(self.cells) - len(list(blank))
+
+
+def lines(text: str) -> Iterator[str]:
+    """One line at a time, with its ending. io.StringIO would take four bytes a character."""
+    line = r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+" if "\r" in text else r".*\n|.+"
+    return (match[0] for match in re.finditer(line, text))
+
+
+def usual(counts: Iterable[int]) -> int:
+    tally = Counter(counts)
+    return max(reversed(tally), key=tally.__getitem__, default=0)
+
+
+def find_separator(text: Iterable[str], otherwise: str) -> str:
+    """The separator that cuts most of the first lines alike, into the most numbers."""
+    top = itertools.islice(filter(None, map(str.strip, text)), 100)
+    sample = [_QUOTED.sub(lambda cell: re.sub(r'[\s;|,"]', "", cell[0]), line) for line in top]
+
+    def merit(separator: str) -> tuple[bool, float, int]:
+        cut = [re.split(" +", at) if separator == " " else at.split(separator) for at in sample]
+        width = usual(len(row) for row in cut if len(row) > 1)
+        alike = [row for row in cut if len(row) == width]
+        cells = [cell for row in alike[-10:] for cell in row[:100] if cell.strip()]
+        numbers = sum(map(is_number, cells)) / max(len(cells), 1)
+        mixed = all(re.search("[\t;|,]", "".join(row)) for row in alike)
+        # Spaces are also part of names, as in `Room 1,Room 2`, and commas of numbers: `a;b;2,5`.
+        if separator == " ":
+            inside = numbers <= (0.5 if mixed else 0)
+        else:
+            inside = separator == "," and mixed and not any(map(_BARE_COMMA.search, sample[-3:]))
+        if inside or 2 * sum(len(row) > 1 for row in cut) < len(cut):
+            return False, 0, 0
+        return 2 * len(alike) >= len(cut), numbers, len(alike)
+
+    best = max(SEPARATORS, key=merit)
+    return best if any(merit(best)) else otherwise
+
+
+def split(origin: str, text: Iterable[str], separator: str, strict: bool = True) -> Iterator[Row]:
+    """Every row, with the line on which it starts. An empty line is no row."""
+    if separator == " ":
+        # numpy.savetxt puts "# " before its header, and that is no cell.
+        text = (re.sub("^# +", "#", line.replace("\t", " ").strip()) + "\n" for line in text)
+    reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if cells:
+                yield Row(line, cells)
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InputError(f"{origin}, line {line}: {error}. Check the quotation marks.") from None
+
+
+def worksheet(origin: str, content: bytes) -> tuple[list[Row], list[str]]:
+    """The rows of a workbook's first sheet that has any, and a note if there are more sheets."""
+    from python_calamine import CalamineWorkbook
+
+    with opening(origin):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        sheets = map(book.get_sheet_by_name, book.sheet_names)
+        if (sheet := next((sheet for sheet in sheets if sheet.start), None)) is None:
+            return [], []
+        first = sheet.start[0] + 1 if sheet.start else 1
+        rows = [
+            Row(line, [str(c).removesuffix(".0") if type(c) is float else str(c) for c in cells])
+            for line, cells in enumerate(sheet.to_python(), first)
+        ]
+    return rows, [f"Read only the sheet {sheet.name!r}."] if book.sheet_names[1:] else []
