@@ -23,6 +23,8 @@ def interpreted(table: Table, reading: Reading) -> Table:
             "apply. Leave them out."
         )
     reading = reading.rejoined(table.columns)
+    if not reading.known and not reading.legacy:
+        reading = replace(reading, categorical=[*reading.categorical, *table.categorical])
     if isinstance(matrix := table.matrix, Sparse):
         table.matrix = replace(matrix, values=reading.without_codes(matrix.values))
     elif matrix is not None:
@@ -54,10 +56,16 @@ def cleaned(table: Table, reading: Reading) -> Table:
     """The table with its target chosen, and without empty columns or incomplete rows."""
     if len(table) == 0:
         raise InputError(f"{table.source} has no rows of data.")
+    by_name = None if table.target or reading.target else _named_target(table)
+    if table.categorical and not reading.known and not reading.legacy:
+        target = table.target or reading.target or by_name or [*table.columns][-1]
+        table.classes = target in table.categorical
+        # Classes that are numbers stay numbers, so that predictions are.
+        numeric = [] if isinstance(table.columns[target], Text) else [target]
+        table.categorical.difference_update(numeric)
     table = interpreted(table, reading)
     holes = gaps(table)
     columns, notes = dict(table.columns), list(table.notes)
-    by_name = None if table.target or reading.target else _named_target(table)
     for name, column in table.columns.items() if table.matrix is None and not reading.known else ():
         if name in (reading.target, table.target) or (name == by_name and not reading.legacy):
             continue
@@ -72,11 +80,6 @@ def cleaned(table: Table, reading: Reading) -> Table:
         notes.append(f"Read as days since 1970, or since midnight: {listing(table.dates)}.")
     table = replace(table, columns=columns, notes=notes)
     table.target = table.target or _target(table, reading)
-    for name in () if reading.known or reading.legacy else table.categorical & columns.keys():
-        if name == table.target:
-            table.classes = True
-        elif not isinstance(column := columns[name], Text) and name not in table.dates:
-            columns[name] = Text.of_numbers(column)
     return _without(table, holes) if holes else table
 
 

@@ -26,6 +26,7 @@ def opening(origin: object) -> Iterator[None]:
         raise
     except Exception as error:
         cause = str(getattr(error, "strerror", None) or error).strip() or "it is damaged"
+        cause = f"it lacks {cause}" if isinstance(error, KeyError) else cause
         raise InputError(f"cannot read {origin}: {cause.splitlines()[0][:200]}") from None
 
 
@@ -45,9 +46,11 @@ def decode(origin: object, content: bytes) -> str:
 
     encodings = ["utf-8", "windows-1252", "latin-1"]  # after any that a byte-order mark names
     text = UnicodeDammit(content or b"\n", user_encodings=encodings).unicode_markup or ""
-    if "\0" in text:
+    if text.count("\0", 0, 1024) > 3:
         raise InputError(f"{origin} is in an unknown format. If it is text, save it as UTF-8.")
-    return text
+    if not text or text.isspace():
+        raise InputError(f"{origin} is empty.")
+    return text.replace("\0", " ")
 
 
 def arrays(path: Path) -> dict[str, Any]:

@@ -63,7 +63,12 @@ def survey(origin: str, rows: list[Row], is_header: HeaderTest, header: bool | N
     def guess(at: int) -> bool | None:
         return is_header(rows[at], [row for row in body if row.line > rows[at].line], numeric)
 
-    wide = [at for at, row in enumerate(rows) if spans(row)] or [0]
+    # Text of another width that a blank line sets apart is a title, however full it is.
+    odd = itertools.takewhile(lambda row: len(row.cells) != width and row.used != used, rows)
+    top = len([row for row in odd if not is_value(row.cells[0])])
+    wide = [at for at, row in enumerate(rows) if spans(row) and (at >= top or not apart(top))] or [
+        0
+    ]
     start = wide[0]
     # Lines of text yield to a row of names that is fuller than they are, or is set apart from them.
     for at in itertools.takewhile(lambda at: words(rows[at].cells, numeric), wide):

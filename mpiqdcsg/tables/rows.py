@@ -54,14 +54,21 @@ def find_separator(text: Iterable[str], otherwise: str) -> str:
         cut = [re.split(" +", at) if separator == " " else at.split(separator) for at in sample]
         width = usual(len(row) for row in cut if len(row) > 1)
         alike = [row for row in cut if len(row) == width]
-        cells = [cell for row in alike[-10:] for cell in row[:100] if cell.strip()]
+        last = alike[len(alike) // 2 :][-10:]
+        cells = [cell for row in last for cell in row[:100] if cell.strip()]
         numbers = sum(map(is_number, cells)) / max(len(cells), 1)
-        mixed = all(re.search("[\t;|,]", "".join(row)) for row in alike)
+        words = ("".join(itertools.filterfalse(is_number, row[:100])) for row in last)
+        mixed = all(re.search("[\t;|,]", text) for text in words)
         # Spaces are also part of names, as in `Room 1,Room 2`, and commas of numbers: `a;b;2,5`.
         if separator == " ":
             inside = numbers <= (0.5 if mixed else 0)
         else:
-            inside = separator == "," and mixed and not any(map(_BARE_COMMA.search, sample[-3:]))
+            inside = (
+                separator == ","
+                and width > 1
+                and mixed
+                and not _BARE_COMMA.search(",".join(last[-1]))
+            )
         if inside or 2 * sum(len(row) > 1 for row in cut) < len(cut):
             return False, 0, 0
         return 2 * len(alike) >= len(cut), numbers, len(alike)
@@ -87,14 +94,13 @@ def split(origin: str, text: Iterable[str], separator: str, strict: bool = True)
 
 
 def worksheet(origin: str, content: bytes) -> tuple[list[Row], list[str]]:
-    """The rows of a workbook's first sheet that has any, and a note if there are more sheets."""
+    """The rows of a workbook's first sheet of several columns, and a note if it has others."""
     from python_calamine import CalamineWorkbook
 
     with opening(origin):
         book = CalamineWorkbook.from_filelike(io.BytesIO(content))
         sheets = map(book.get_sheet_by_name, book.sheet_names)
-        if (sheet := next((sheet for sheet in sheets if sheet.start), None)) is None:
-            return [], []
+        sheet = max(sheets, key=lambda sheet: min(sheet.width, 2))
         first = sheet.start[0] + 1 if sheet.start else 1
         rows = [
             Row(line, [str(c).removesuffix(".0") if type(c) is float else str(c) for c in cells])

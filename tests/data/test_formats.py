@@ -167,7 +167,9 @@ def test_declared_categories_stay_categories():
     for data in frame, (frame[["shop", "x"]], frame["kind"]), "a.parquet", "a.arff":
         schema = whole(data).schema
         assert list(schema.names()) == ["shop=10", "shop=3", "shop=7", "x"]
-        assert (schema.loss, schema.classes) == ("softmax", [1, 2, 3])
+        assert (schema.loss, [*map(float, schema.classes)]) == ("softmax", [1, 2, 3])
+    Path("a.arff").write_text(head + "02,1,1\n4,2,2\n5more,3,1\n")
+    assert list(whole("a.arff").schema.names()) == ["shop=02", "shop=4", "shop=5more", "x"]
     Path("a.arff").write_text(head + "{0 3, 1 2, 2 1}\n")
     refused("a.arff", "line 5", "Sparse ARFF")
 

@@ -57,6 +57,7 @@ def test_rows_that_grow_are_no_title(header, more):
 
 def test_a_row_that_may_be_a_title_is_not_skipped():
     refused(saved("speed,load", *(f"{k},1,2,3,{k * k}" for k in range(9))), "line 2", "# before")
+    refused(saved("speed,load", *(f"{k}.5,1,{k * k}" for k in range(9))), "line 2", "# before")
 
 
 def test_the_header_option_means_the_first_row_of_the_table():

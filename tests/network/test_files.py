@@ -94,6 +94,7 @@ def test_arrays_and_frames():
         "1 2\n2 3\n1 3\n3 4\n".encode("utf-16"),
         "Länge,von,nach\nsource,target,km\n,,km\n1,2,5\n2,3,5\n1,3,7\n3,4,9\n".encode("cp1252"),
         "*Network x\n%\n*Vertices 4\n1 1\n2 2\n3 3\n4 4\n*Arcs\n*Edges\n1 2\n2 3\n1 3\n3 4\n",
+        "Links of our lab\n1\t2\t5\n2\t3\t5\n1\t3\t5\n3\t4\t5\n",
         "１|2\n2|3\n1|3\n3|4\n",
         "node,4,1,2,3\n1,0,0,1,1\n2,0,1,0,1\n3,1,1,1,0\n4,0,0,0,1\n",
         "Creator x\ngraph\n[ # no ids from 0\n"
@@ -220,6 +221,7 @@ LAUGHS = "".join(f'<!ENTITY e{i + 1} "{f"&e{i};" * 10}">' for i in range(10))
         ("1 0.5 0.25\n2 1.5 0.5\n", "Give --radius"),
         ("0 1 5\n1 2 5\n0 2 7\n", "--graph-format matrix"),
         ("0 1 1 0\n1 0 1 0\n1 1 0 1\n", "3 rows and 4 columns"),
+        ("a,b,c,\n0.0,1.0,1.0,a\n1.0,0.0,0.0,b\n1.0,0.0,0.0,c\n", "a matrix is square"),
         ("0 1 1\n1 0\n1 1 0\n", "line 2: this row has 2 entries"),
         ("0 1 1\n1 0 x\n1 1 0\n", "--graph-format matrix"),
         (",a,b\na,0,?\nb,1,0\n", "line 2: column 3 needs a number"),

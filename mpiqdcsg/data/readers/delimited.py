@@ -118,9 +118,10 @@ def _names(source: str, header: Row, data: list[Row]) -> list[str]:
             f"{source}, line {header.line} has {header.used} names, but the rows have {most} "
             "cells. Put names that contain the separator in double quotes, or # before a title."
         )
-    ids = [row.cells[0] for row in data if row.used > 1]
-    longer = all(len(row.cells) == len(names) + 1 for row in data if row.used > 1)
-    if longer and len(set(ids)) == len(ids) and any(row.used > len(names) for row in data):
+    below = [row for row in data if row.used > 1]
+    ids = {row.cells[0] for row in below if len(row.cells) == len(names) + 1}
+    distinct = len(ids) == len(below) and not decimal_marks(ids)
+    if distinct and any(row.used > len(names) for row in below):
         return ["", *names]  # R leaves the column of row names out of the header
     return names
 
@@ -131,7 +132,7 @@ def _body(
     """Rows of `width` cells. Notes under a table would pass for stray words in its first column."""
     held: list[Row] = []
     for row in below:
-        if len(row.cells) != width:
+        if short := len(row.cells) != width:
             if row.cells[0].startswith("#") or not row.filled:
                 continue
             if row.used > width:
@@ -141,7 +142,7 @@ def _body(
                     "a title."
                 )
             row = Row(row.line, (row.cells + [""] * width)[:width])
-        if footer and not row.cells[1] and row.used <= 1 and not is_value(row.cells[0]):
+        if footer and (short or not row.cells[1]) and not any(map(is_value, row.cells)):
             held.append(row)
             continue
         yield from (*held, row)

@@ -28,11 +28,11 @@ def read(path: Path, reading: Reading) -> Table:
         coded = [c["name"] for c in pandas.get("columns", ()) if c["pandas_type"] == "categorical"]
         index = [] if reading.legacy else pandas.get("index_columns", ())
         for name, at in list(kept.items()):
-            if found.columns[at] in coded:
-                table.categorical.add(name)
             if name.startswith("__index_level_") or (name in index and name not in reading.names):
                 table.notes.append(f"Left out {name!r}, the index that pandas saved.")
                 del kept[name]
+            elif found.columns[at] in coded:
+                table.categorical.add(name)
         terms = [_term(path, name, at, kinds[at]) for name, at in kept.items()]
         arrays = connection.execute(f"SELECT {', '.join(terms) or 0} FROM {_FILE}", file)
         for name, cells in zip(kept, arrays.fetchnumpy().values(), strict=False):

@@ -3,7 +3,15 @@
 import re
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.network.readers.sheet import AXES, ENDS, Sheet, columns, is_fraction, repeats_labels
+from mpiqdcsg.network.readers.sheet import (
+    AXES,
+    ENDS,
+    Sheet,
+    columns,
+    is_fraction,
+    node,
+    repeats_labels,
+)
 from mpiqdcsg.tables.numbers import is_number, number
 
 WIDEST = 4
@@ -49,7 +57,9 @@ def of_table(sheet: Sheet, has_radius: bool) -> str:
     if square and width > 2:
         raise sheet.either("an adjacency matrix", "--graph-format matrix")
     # A matrix with a row or a column missing must not pass for an edge list.
-    zeros_and_ones = min(len(rows), width) > 2 and all(set(row[:2]) <= {"0", "1"} for row in rows)
+    zeros_and_ones = min(len(rows), width) > 2 and all(
+        {*map(node, r[:2])} <= {"0", "1"} for r in rows
+    )
     wide = width > WIDEST and all(map(is_number, rows[-1][1:])) and not sheet.ragged
     if zeros_and_ones or (wide and abs(len(rows) - width) < 3):
         return "matrix"

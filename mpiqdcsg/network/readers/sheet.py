@@ -182,8 +182,16 @@ def _headings(origin: str, head: list[Row], body: list[list[str]]) -> tuple[int 
         named = _is_understood(row) or bool(row[1:] and layout.words(row, numeric))
         return named and not values and not _recurs(row, under)  # nodes may be called u and v
 
+    def is_title(row: Row) -> bool:
+        """As a link, a line that names no other line's nodes could not be part of the network."""
+        odd = len(row.cells) != width and row.cells[0] and not is_number(row.cells[0])
+        under = body[head.index(row) + 1 :]
+        return bool(odd) and not any(_recurs([cell], under) for cell in row.cells[:20])
+
     known = (at for at, row in enumerate(head[:12]) if _is_understood(row.cells))
-    top = next((at for at in known if is_header(head[at], [], [])), 0)
+    width = rows.usual(len(row.cells) for row in head)
+    titles = itertools.takewhile(is_title, head[:12])
+    top = next((at for at in known if is_header(head[at], [], [])), len(list(titles)))
     found = layout.survey(origin, head[top:], is_header, None)
     return top + found.start if found.header else None, top + found.body
 
