@@ -69,6 +69,15 @@ def time_readers(folder: Path) -> None:
         print(f"{path.name:<18}{size:>6.0f}{theirs:>12.2f}{own:>10.2f}{own / theirs:>7.2f}")
 
 
+def time_wide_tables(folder: Path) -> None:
+    """Ten times the columns should take ten times as long."""
+    print(f"\n{'50 rows, columns':<18}{'MB':>6}{'load, s':>10}")
+    for width in 2_000, 20_000:
+        path = folder / "wide.txt"
+        np.savetxt(path, RANDOM.normal(size=(50, width)), fmt="%.3f", delimiter=",")
+        print(f"{width:<18}{path.stat().st_size / 1e6:>6.1f}{seconds(partial(ours, path)):>10.2f}")
+
+
 def plain_gradients(parts: list[tuple[Any, Any]], X: Any) -> list[Any]:
     """Each agent's logistic gradient, as one would write it with NumPy or SciPy."""
     found = []
@@ -117,6 +126,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         write_files(Path(name), options.rows)
         time_readers(Path(name))
+        time_wide_tables(Path(name))
         time_gradients(options.rows)
         if options.solve:
             time_solving(Path(name))

@@ -16,6 +16,7 @@ WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 SEPARATORS = ("\t", ";", "|", ",", " ")
 """Most telling first. A space stands for any run of spaces and tabs."""
 _BARE_COMMA = re.compile(r"(?<!\d),|,(?!\d)")
+_HASH = re.compile("^# +")
 _QUOTED = re.compile(r'"[^"]*"')
 
 
@@ -81,7 +82,7 @@ def split(origin: str, text: Iterable[str], separator: str, strict: bool = True)
     """Every row, with the line on which it starts. An empty line is no row."""
     if separator == " ":
         # numpy.savetxt puts "# " before its header, and that is no cell.
-        text = (re.sub("^# +", "#", line.replace("\t", " ").strip()) + "\n" for line in text)
+        text = (_HASH.sub("#", line.replace("\t", " ").strip()) + "\n" for line in text)
     reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
     try:

@@ -205,6 +205,8 @@ def test_test_rows_without_the_header_are_refused_for_that():
 def test_tables_of_words_alone():
     rows = [f"{a},{b},{c}" for a in "xy" for b in "uvw" for c in "pe"]
     assert whole(saved(lines(*rows))).describe()["rows"] == 12
+    wide = lines("\ufeffcap,stalk,edible", *(row + "ok" for row in rows)).encode("utf-16-be")
+    assert whole(saved(wide)).schema.classes == ["eok", "pok"]
     assert whole(saved(lines("cap,stalk,edible", *rows))).describe()["target"] == "edible"
 
 

@@ -162,5 +162,5 @@ def test_weights_come_in_the_formats_of_matrices():
     for name in "w.mtx", "w.mat":
         assert build(weights=name).fingerprint == build(weights=weights).fingerprint
     nx.write_gml(nx.path_graph(3), "w.gml")
-    with pytest.raises(InputError, match=r"w\.gml"):
+    with pytest.raises(InputError, match=r"w\.gml lists links"):
         build(weights="w.gml")

@@ -3,6 +3,7 @@
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,7 +56,7 @@ def by_duckdb(file: Csv, line: int, head: list[list[str]], request: Request) -> 
     last = text[-4000:].rstrip(f"{separator} \r\n").rpartition("\n")[2]
     if (
         not 1 < request.width <= WIDEST
-        or separator == " "
+        or (separator == " " and any(gap in text for gap in ("  ", "\t", "\n ", "\r ")))
         or (separator not in last and len(last) < 3000)  # a note under the table
         or path.suffix in (".bz2", ".xz")
         # It counts the lines to skip in its own way, unless they are plain and all end alike.
@@ -72,9 +73,8 @@ def by_duckdb(file: Csv, line: int, head: list[list[str]], request: Request) -> 
     plain = {at for at in cells if _plain(cells[at], request) is not None}
     # Its markers blank the cells of text too, where NA may be a category.
     seen = {"", "NA" * (len(plain) == len(request.wanted))}.union(*(cells[at] for at in plain))
-    nulls = [
-        c for c in seen if c.lower() in request.missing and not (c == "NA" and request.with_na)
-    ]
+    seen -= {"NA"} if request.with_na else set()
+    nulls = [c for c in seen if c.lower() in request.missing]
     kinds = {f"c{at}": "DOUBLE" if at in plain else "VARCHAR" for at in range(request.width)}
     sql = (
         f"SELECT {', '.join(f'c{at}' for at in request.wanted)} FROM read_csv($1, delim = $2, "
@@ -88,9 +88,9 @@ def by_duckdb(file: Csv, line: int, head: list[list[str]], request: Request) -> 
     except duckdb.Error:
         return None
     found = [Text.of(a.tolist()) if a.dtype == object else np.ma.filled(a, np.nan) for a in arrays]
-    # It keeps quotes that follow two spaces.
-    quotes = any(re.match(' +"', cell) for c in found if isinstance(c, Text) for cell in c.levels)
-    return None if quotes else found
+    # It keeps quotes that follow two spaces, and takes UTF-16 for text with NULs in it.
+    levels = (cell for column in found if isinstance(column, Text) for cell in column.levels)
+    return None if any(map(re.compile('^ +"|\0').search, levels)) else found
 
 
 def _plain(cells: Sequence[str], request: Request) -> Array | None:
@@ -99,9 +99,8 @@ def _plain(cells: Sequence[str], request: Request) -> Array | None:
     if "_" in text or not text.isascii() or (request.mark == "," and "." in text):
         return None
     cells = text.replace(",", ".").split("\0") if request.mark == "," else cells
-    try:
-        return np.array(
-            ["nan" if c.strip().lower() in request.missing else c for c in cells], float
-        )
-    except ValueError:
-        return None
+    with suppress(ValueError):
+        return np.array(cells, float)
+    with suppress(ValueError):
+        return np.array(["nan" if c.lower() in request.missing else c for c in cells], float)
+    return None

@@ -21,10 +21,9 @@ TOTALS = ("total", "totals", "grand total", "sum")
 
 def read(path: Path, text: str, reading: Reading) -> Table:
     given = reading.separator
-    separator = SEPARATOR_NAMES.get(given or "", given) or rows.find_separator(
-        rows.lines(text), ","
-    )
-    if given == "" or len(separator) != 1 or separator in '"\r\n':
+    separator = rows.find_separator(rows.lines(text), ",") if given is None else given
+    separator = SEPARATOR_NAMES.get(separator, separator)
+    if len(separator) != 1 or separator in '"\r\n':
         raise InputError(f"--separator is {given!r}, but must be one character, tab or space.")
 
     def again() -> Iterator[Row]:  # so that a table does not keep the text in memory
@@ -50,7 +49,9 @@ def _table(
 ) -> Table:
     head, size = list[Row](), 0
     for row in found:
-        head, size = head + [row] * bool(row.filled), size + len(row.cells)
+        if row.filled:
+            head.append(row)
+            size += len(row.cells)
         if len(head) >= HEAD_ROWS or (size > HEAD_CELLS and len(head) > 10):
             break
     limits.check_columns(source, rows.usual(len(row.cells) for row in head))
@@ -137,9 +138,8 @@ def _body(
                 continue
             if row.used > width:
                 raise InputError(
-                    f"{source}, line {row.line} has {row.used} cells, but the table has {width} "
-                    "columns. Put text that contains the separator in double quotes, or # before "
-                    "a title."
+                    f"{source}, line {row.line} has {row.used} cells, but the table has {width}. "
+                    "Put text that contains the separator in double quotes, or # before a title."
                 )
             row = Row(row.line, (row.cells + [""] * width)[:width])
         if footer and (short or not row.cells[1]) and not any(map(is_value, row.cells)):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.network.graph import check_size
+from mpiqdcsg.network.graph import Listing, check_size
 from mpiqdcsg.network.matrices import SquareMatrix
 from mpiqdcsg.network.readers import objects
 from mpiqdcsg.network.readers.sheet import Sheet, node, repeats_labels
@@ -50,6 +50,8 @@ def read(origin: str, source: Any, labels: list[str] | None = None) -> SquareMat
     """From a sheet, a NumPy array, nested lists, a SciPy sparse matrix or a data frame."""
     if isinstance(source, Sheet):
         return _from_sheet(source)
+    if isinstance(source, Listing):
+        raise InputError(f"{origin} lists links, but weights are a matrix.")
     array = source if hasattr(source, "tocoo") else objects.numbers(origin, source)
     if len(array.shape) != 2 or array.shape[0] != array.shape[1]:
         raise InputError(
