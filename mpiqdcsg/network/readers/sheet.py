@@ -107,7 +107,12 @@ def from_text(origin: str, text: str, bare: bool) -> Sheet:
     lines = [line.partition("{")[0] if line.endswith("}") else line for line in text.split("\n")]
     comments = {at: line for at, line in enumerate(lines) if _COMMENT.match(line)}
     top = (re.sub(_TUPLE, "0", line[:9999]) for at, line in enumerate(lines) if at not in comments)
-    separator = rows.find_separator((line.partition(" #")[0] for line in top), " ")
+    top = (line.partition(" #")[0] for line in top)
+    if bare:  # most rows of an adjacency list may be a single node
+        sample = "".join(itertools.islice(top, 100))
+        separator = next((mark for mark in rows.SEPARATORS if mark in sample), " ")
+    else:
+        separator = rows.find_separator(top, " ")
     edge = r"\s" if separator == " " else re.escape(separator)
     # Where a name in the second column starts with #, so may one in the first.
     hashed = re.search(rf'(?m)^[^#%\n{edge}]+{edge}"?#(?!N/A|[A-Z/0]+[!?])\w', text)
