@@ -172,6 +172,8 @@ def test_declared_categories_stay_categories():
     assert list(whole("a.arff").schema.names()) == ["shop=02", "shop=4", "shop=5more", "x"]
     Path("a.arff").write_text(head + "{0 3, 1 2, 2 1}\n")
     refused("a.arff", "line 5", "Sparse ARFF")
+    Path("a.arff").write_text(head + "3,1,1\n@attribute late real\n3,2,2,2\n")
+    refused("a.arff", "line 7 needs a value for each of the 3")
 
 
 def test_a_workbook_names_its_sheet_and_its_rows():

@@ -134,6 +134,7 @@ def test_labels_name_the_agents_and_are_made_distinct():
         ("1 2\n2 2\n2 3\n", "left out 1 self-loop"),
         ("a,Bo\nbo,a\n", "'Bo' and 'bo' are different nodes"),
         ("1,2\n2,3\n3,l\n", "'l' is a node too"),
+        ("a,b\n#red,b\nb,c\n", "took line 2, '#red,b', for a comment"),
         ("My links\n1,2\n2,3\n", "took 'My links' for a heading"),
         ("0,5,7\n5,0,0\n7,0,0\n", "every positive entry is a link"),
     ],

@@ -16,7 +16,7 @@ def read(source: str, text: str, reading: Reading) -> Table:
     nominal: dict[str, bool] = {}
     rows: dict[int, list[str]] = {}
     for number, line in enumerate(map(str.strip, lines(text)), 1):
-        if match := _ATTRIBUTE.match(line):
+        if not rows and (match := _ATTRIBUTE.match(line)):
             nominal[match[1].strip("'\"")] = bool(match[2])
         elif line[:1] not in "@%":
             quote = (re.search("['\"]", line) or "'")[0]

@@ -129,6 +129,10 @@ def from_text(origin: str, text: str, bare: bool) -> Sheet:
         return (tuples.sub(r'"\g<0>"', line) if "(" in line and '"' not in line else line) + "\n"
 
     sheet = _sheet(origin, rows.split(origin, map(tidy, lines), separator, strict=False), bare)
+    for at, line in itertools.islice(comments.items(), 20):
+        pair = re.match(rf"#\w[^{edge}]*{edge}([^{edge}]+)", line)
+        if pair and not lines[at] and not bare and _recurs([pair[1]], sheet.rows):
+            sheet.notes.append(f"took line {at + 1}, {line[:40]!r}, for a comment")
     sheet.attributed = bool("}" in text and re.search(r"(?m)^[^#\n].*\}$", text))
     return sheet
 
