@@ -26,7 +26,7 @@ class Row(NamedTuple):
 
     @property
     def filled(self) -> int:
-        return sum(bool(cell.strip()) for cell in self.cells)
+        return sum(map(bool, map(str.strip, self.cells)))
 
     @property
     def used(self) -> int:
@@ -37,8 +37,7 @@ class Row(NamedTuple):
 
 def lines(text: str) -> Iterator[str]:
     """One line at a time, with its ending. io.StringIO would take four bytes a character."""
-    line = r"[^\r\n]*(?:\r\n?|\n)|[^\r\n]+" if "\r" in text else r".*\n|.+"
-    return (match[0] for match in re.finditer(line, text))
+    return (match[0] for match in re.finditer(r"[^\r\n]*+(?:\r\n?|\n)|[^\r\n]+", text))
 
 
 def usual(counts: Iterable[int]) -> int:
