@@ -91,16 +91,23 @@ def read_record(folder: Path) -> RunRecord:
             f"{folder / SETTINGS} is damaged or was edited: it does not match its checksum. "
             "Restore it from a copy. What may change is changed by options, beside --resume."
         )
-    if (resolved := saved["resolved"])["data"] is not None and "intercept" not in resolved:
-        saved["given"] |= penalized(resolved["loss"])
+    if "intercept" not in (resolved := saved["resolved"]):
+        saved["given"] = as_released(resolved) | saved["given"]
     return cast(RunRecord, saved)
 
 
-def penalized(loss: str | None) -> dict[str, Any]:
-    """The settings that give the objective of a run on data which release 0.1.0 stored."""
-    return {"intercept": "penalized", "loss": loss} | (
-        {"huber_delta": 1.0} if loss == "huber" else {}
-    )
+def as_released(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """What release 0.1.0 did by default with these settings, where today's defaults differ."""
+    if settings.get("data") is None and settings.get("objective") is None:
+        return {}
+    former: dict[str, Any] = {
+        "algorithm": "push-sum" if settings.get("directed") else "primal-dual"
+    }
+    if settings.get("data") is not None:
+        former |= {"intercept": "penalized", "legacy_reading": True}
+        former |= {"loss": settings["loss"]} if settings.get("loss") else {}
+        former |= {"huber_delta": 1.0} if settings.get("loss") == "huber" else {}
+    return former
 
 
 def inherit(saved: RunRecord, given: Mapping[str, Any], folder: Path) -> dict[str, Any]:

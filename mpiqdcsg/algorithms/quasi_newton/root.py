@@ -78,7 +78,9 @@ class Root:
     def step_bits(self, step: Array, least: int, curvature_next: bool) -> int:
         """A step along a flat direction must be fine, or its error in steep ones would undo it."""
         fall = -dot(self.gradient[0], step)
-        steepness = self.model.steep_curvature() * dot(step, step) / fall if 0 < fall < math.inf else 1.0
+        steepness = (
+            self.model.steep_curvature() * dot(step, step) / fall if 0 < fall < math.inf else 1.0
+        )
         wanted = math.log2(min(max(steepness, 1.0), 1e16)) / 2 + MARGIN_BITS + 2 * curvature_next
         return min(max(math.ceil(wanted), least), 24)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mpiqdcsg.engine.assembly import assemble
 from mpiqdcsg.engine.execution import single_threaded
-from mpiqdcsg.engine.resume import check_same_result, check_same_run, penalized, read_record
+from mpiqdcsg.engine.resume import as_released, check_same_result, check_same_run, read_record
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Algorithm
 from mpiqdcsg.settings import Method, checked, validate
@@ -88,12 +88,10 @@ def _refusal(inputs: Point, path: Path) -> InputError | None:
 
 
 def like_the_rest(points: Mapping[Path, Point]) -> dict[Path, Point]:
-    """The settings to run with. A sweep that release 0.1.0 began keeps one objective throughout."""
-    unset = [path for path, point in points.items() if "data" in point and "intercept" not in point]
-    begun = next((path for path in unset if (path / SETTINGS).exists()), None)
-    if begun is None or "intercept" not in read_record(begun)["given"]:
+    """The settings to run with. A sweep that release 0.1.0 began keeps its defaults throughout."""
+    begun = next((path for path in points if (path / SETTINGS).exists()), None)
+    if begun is None or read_record(begun)["given"].keys().isdisjoint(
+        as_released(points[begun]).keys() - points[begun].keys()
+    ):
         return dict(points)
-    return {
-        **points,
-        **{path: penalized(points[path].get("loss")) | points[path] for path in unset},
-    }
+    return {path: as_released(point) | point for path, point in points.items()}
