@@ -33,7 +33,8 @@ def test_every_frame_is_as_long_as_its_fields_and_is_counted_and_audited(algorit
     result = mpiqdcsg.solve(**settings, iterations=20, capture=True)
     sizes = [(result.folder / f"wire/agent-{agent}.bin").stat().st_size for agent in range(7)]
     assert sizes == lengths and min(sizes) > 0
-    assert result.summary["bits_per_link"] == 8 * max(sizes)
+    if not algorithms.ALL[algorithm].report:  # on a tree, each frame takes only some links
+        assert result.summary["bits_per_link"] == 8 * max(sizes)
     assert mpiqdcsg.audit(result.folder).bytes == sum(sizes)
 
 
@@ -91,6 +92,9 @@ def test_bitwise_reproducible_on_any_number_of_ranks(full):
     others = [{"graph": "one-peer"}, {"graph": "exponential", "directed": True}]
     others += [{"bit_schedule": "5:3,20:9"}, {"graph": "ring,star", "algorithm": "primal-dual"}]
     runs += [{**SMALL, "iterations": 30, **other} for other in others]
+    for run in runs:  # or several ranks would not measure it
+        if run.get("algorithm") == "quasi-newton":
+            run |= {"monitor": 1, "batch": "full"}
     Path("script.py").write_text(SCRIPT)
     layouts = [1, 2, 3, 7] if full else [1, 2, 7]
     for ranks in layouts:

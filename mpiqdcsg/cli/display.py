@@ -113,6 +113,17 @@ def method_line(settings: Mapping[str, Any]) -> str:
     return f"{settings['algorithm']}, {settings['codec']} codec{bits}"
 
 
+def _other_bytes(summary: Summary) -> str:
+    """What all ranks sent beside frames."""
+    remote = summary["agents"] - summary["agents"] // summary["ranks"]
+    parts = {
+        "setting up": summary["setup_bytes"],
+        "measuring": summary["monitor_bytes"],
+        "answers": 8 * summary["dim"] * remote,
+    }
+    return ", ".join(f"{amount(sent, 'B')} {what}" for what, sent in parts.items())
+
+
 def outcome_rows(summary: Summary, path: Path) -> dict[str, str | None]:
     settings, k, bits = summary["settings"], summary["iterations"], summary["bits_per_link"]
 
@@ -142,6 +153,7 @@ def outcome_rows(summary: Summary, path: Path) -> dict[str, str | None]:
         else shown("slope", "{:.2f} (log error against log round)"),
         **{name.replace("_", " "): shown(name, "{:.4g}") for name in SCORES},
         "bits per link": amount(bits, "bit") + saving,
+        "other bytes": _other_bytes(summary) if summary["ranks"] > 1 else None,
         "time": f"{summary['seconds']:.3g} s"
         + (f", {1e6 * summary['seconds'] / k:,.1f} µs a round" if k else ""),
         "results": str(path),

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from mpiqdcsg.controls.control import Build
+from mpiqdcsg.controls.control import Build, Control
 from mpiqdcsg.engine.start import read_start
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.gossip import Channels
@@ -117,10 +117,18 @@ def build_job(
     make_problem: Callable[[Partition, Network, Settings], Problem],
 ) -> Job:
     """Collective. The problem, which may take long to load, is made once the method is sound."""
-    method, comm = Method.of(settings), partition.comm
-    controls = comm.run_or_raise_all(lambda: chosen_controls(settings, method, save_rows))
-    comm.run_or_raise_all(lambda: method.check(settings, network, controls))
+    comm = partition.comm
+
+    def choose(sampled: bool) -> tuple[Method, list[Control]]:
+        method = Method.of(settings, network, sampled)
+        controls = chosen_controls(settings, method, save_rows)
+        method.check(settings, network, controls)
+        return method, controls
+
+    method, controls = comm.run_or_raise_all(lambda: choose(sampled=False))
     problem = make_problem(partition, network, settings)
+    if problem.sampled:
+        method, controls = comm.run_or_raise_all(lambda: choose(sampled=True))
 
     x0, seed = np.zeros(problem.dim), settings.seed
     if settings.start is not None:

@@ -43,7 +43,7 @@ class Sweeps:
         self.codec, self._bits, self._observers, self.k = codec, bits, observers, -1
         self.root = int(network.parents.argmin())
         self.parents = above = network.parents
-        if network.directed:
+        if not network.symmetric:
             self.parents = _search(network.targets, network.sources, self.root, partition.total)
             above = _search(network.sources, network.targets, self.root, partition.total)
         others = np.flatnonzero(self.parents >= 0)

@@ -102,8 +102,9 @@ def failure_message(
             )
         case StopReason.NOT_CONVERGED if not settings["tolerance"]:
             return (
-                f"after {k} rounds the model is worse than {findings.worse_than}. Use primal-dual, "
-                "which is exact; or more --bits, a narrower --range or smaller steps."
+                f"after {k} rounds the model is worse than {findings.worse_than}. Leave out "
+                "--algorithm for an exact one; or use more --bits, a narrower --range or "
+                "smaller steps."
             )
         case StopReason.NOT_CONVERGED:
             return (
@@ -123,7 +124,7 @@ def distance(summary: Mapping[str, Any]) -> str:
 def _cure(summary: Mapping[str, Any], findings: Findings) -> str:
     settings, improving = summary["settings"], findings.improving
     if not summary["exact"]:
-        return "Loosen --tolerance, or use primal-dual with --batch full, which is exact"
+        return "Loosen --tolerance, or use an exact method, such as the default with --batch full"
     if improving and summary["iterations"] >= summary["most_iterations"]:
         return "Allow more --iterations (--resume goes on from here), or loosen --tolerance"
     if not improving and findings.own_step:

@@ -145,12 +145,13 @@ class Settings:
     seed: int = option(PROBLEM, "S", whole(0), "keys every random number", 0)
 
     algorithm: Any = option(METHOD, "NAME", anything,
-        "{algorithms}, or MODULE:NAME (default: qdcsg on the paper's problem, primal-dual on "
-        "yours, push-sum on directed links)")
+        "{algorithms}, or MODULE:NAME (default: qdcsg on the paper's problem; on yours, "
+        "quasi-newton, or primal-dual where another option rules that out; push-sum in place of "
+        "qdcsg or primal-dual on directed links)")
     codec: Any = option(METHOD, "NAME", anything,
         "{codecs}, or MODULE:NAME (default: the algorithm's own)")
     bits: int | None = option(METHOD, "B", whole(1, 32),
-        "bits per number, 1 to 32 (default: 16 for qdcsg, 1 for primal-dual)")
+        "bits per number, 1 to 32 (default: 16 for qdcsg, 5 for quasi-newton, 1 for primal-dual)")
     bit_schedule: dict[str, int] | None = option(METHOD, "ROUND:BITS,…", bit_schedule,
         "change the bits per number at these rounds")
 

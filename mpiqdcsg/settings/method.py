@@ -29,10 +29,11 @@ class Method:
     constants: dict[str, Any]
 
     @classmethod
-    def of(cls, settings: Settings) -> "Method":
-        on_paper = settings.data is None and settings.objective is None
-        usual = "push-sum" if settings.directed else "qdcsg" if on_paper else "primal-dual"
-        algorithm = algorithms.find(settings.algorithm or usual)
+    def of(
+        cls, settings: Settings, network: Network | None = None, sampled: bool = False
+    ) -> "Method":
+        """The default algorithm is final only once the network and the gradients are known."""
+        algorithm = algorithms.find(settings.algorithm or usual(settings, network, sampled))
         codec = codecs.find(settings.codec or algorithm.codec)
         if not codec.traits & algorithm.accepts:
             sound = [name for name, other in codecs.ALL.items() if other.traits & algorithm.accepts]
@@ -52,6 +53,12 @@ class Method:
 
     def check(self, settings: Settings, network: Network, controls: Sequence[Control]) -> None:
         """Refuse what the algorithm cannot cope with, since it would drift without a sign."""
+        blind = settings.monitor == "off" and not self.algorithm.report
+        if blind and (settings.iterations is None or settings.tolerance):
+            raise InputError(
+                f"with {self.algorithm.name}, --monitor off needs --iterations, and cannot test a "
+                "--tolerance"
+            )
         present = {
             "directed": network.directed,
             "changing": network.period != 1,
@@ -65,6 +72,26 @@ class Method:
         for condition, what in needed.items():
             if condition not in self.algorithm.tolerates:
                 raise InputError(f"{self.algorithm.name} cannot cope with {what}. {advice}")
+
+
+def usual(settings: Settings, network: Network | None = None, sampled: bool = False) -> str:
+    """The default algorithm: on a user's problem, quasi-newton unless something rules it out."""
+    if settings.data is None and settings.objective is None:
+        return "push-sum" if settings.directed else "qdcsg"
+    best = algorithms.ALL["quasi-newton"]
+    codec = codecs.find(best.codec)
+    bits = {settings.bits or codec.default_bits, *(settings.bit_schedule or {}).values()}
+    controlled = settings.budget or settings.momentum or settings.average_every or settings.controls
+    obstacles = [
+        sampled or isinstance(settings.batch, int) or settings.gradient_bits,
+        settings.drop or (network and network.period != 1),
+        settings.codec and codecs.find(settings.codec) is not codec,
+        not bits <= set(codec.bits),
+        settings.constants.keys() - best.constants.keys(),
+        settings.l1 and "l1" not in best.tolerates,
+        controlled or settings.local_steps > 1,
+    ]
+    return best.name if not any(obstacles) else "push-sum" if settings.directed else "primal-dual"
 
 
 def own_constants(given: Mapping[str, Any]) -> dict[str, Option]:

@@ -65,8 +65,6 @@ def validate(given: Mapping[str, Any]) -> Settings:
             raise InputError(f"{spelt(name)} applies only to the paper's problem: leave it out")
     if settings.data is not None and settings.objective is not None:
         raise InputError("give --data or --objective, not both")
-    if settings.monitor == "off" and (settings.iterations is None or settings.tolerance):
-        raise InputError("--monitor off needs --iterations, and cannot test a --tolerance")
     return settings
 
 

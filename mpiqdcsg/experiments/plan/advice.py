@@ -12,6 +12,7 @@ from mpiqdcsg.engine.assembly import Job
 from mpiqdcsg.experiments.plan import pilot
 from mpiqdcsg.experiments.plan.cost import CostModel
 from mpiqdcsg.experiments.plan.pilot import Curve, measurements, run_pilot
+from mpiqdcsg.experiments.plan.sweep_cost import SweepCostModel
 from mpiqdcsg.interfaces import Algorithm, Array, Setup
 from mpiqdcsg.monitor import Evaluator
 
@@ -68,7 +69,7 @@ class Noiseless(Control):
 class Adviser:
     """Each piece of advice takes about `effort` seconds."""
 
-    costs: CostModel
+    costs: CostModel | SweepCostModel
     course: Curve
     """The pilot of the job as planned."""
     rounds: int

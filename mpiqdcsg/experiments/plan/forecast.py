@@ -17,6 +17,7 @@ from mpiqdcsg.experiments.plan.cost import FREE, Cost, CostModel
 from mpiqdcsg.experiments.plan.job import PlannedJob
 from mpiqdcsg.experiments.plan.link import Link
 from mpiqdcsg.experiments.plan.pilot import Curve
+from mpiqdcsg.experiments.plan.sweep_cost import SweepCostModel
 from mpiqdcsg.experiments.plan.theorem import theorem_1
 from mpiqdcsg.settings import checked, validate
 from mpiqdcsg.settings.planning import OPTIONS
@@ -85,11 +86,12 @@ def plan(config: str | os.PathLike[str] | None = None, /, **settings: Any) -> Pl
         given = checked(defaults | with_config(comm, config, settings), OPTIONS)
         own: dict[str, Any] = {name: given.pop(name, None) for name in OPTIONS}
         planned = PlannedJob(comm, validate(given), own["ranks"])
-        costs = CostModel(planned, Link(own["bandwidth"], own["latency"]))
+        model = SweepCostModel if planned.method.algorithm.report else CostModel
+        costs = model(planned, Link(own["bandwidth"], own["latency"]))
         return _forecast(costs, own["time_budget"], own["pilot"])
 
 
-def _forecast(costs: CostModel, budget: float | None, effort: float) -> Plan:
+def _forecast(costs: CostModel | SweepCostModel, budget: float | None, effort: float) -> Plan:
     planned, network = costs.planned, costs.planned.network
     job = planned.job(NUMBERS)
     notes = [*network.notes, *job.problem.describe().get("notes", [])]
@@ -147,7 +149,7 @@ def _rounds(job: Job, course: Curve | None) -> tuple[float, str]:
     return job.algorithm.expected_rounds(job.tolerance), "formula"
 
 
-def _mean_cost(costs: CostModel, rounds: int, seconds: float = 0.2) -> Cost:
+def _mean_cost(costs: CostModel | SweepCostModel, rounds: int, seconds: float = 0.2) -> Cost:
     """Over the stretches of a bit schedule."""
     bits = costs.planned.method.bits
     edges = [0, *(k for k in bits if 0 < k < rounds), max(1, rounds)]

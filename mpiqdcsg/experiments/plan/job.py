@@ -46,7 +46,7 @@ class PlannedJob:
     """Makes jobs that differ from the planned one, without reading its files again."""
 
     def __init__(self, comm: Comm, settings: Settings, ranks: int | None) -> None:
-        self.settings, self.method = settings, Method.of(settings)
+        Method.of(settings)  # a bad name is refused before any long work
         self.network = network = shared_network(
             comm, settings, usual_agents(comm, settings, ranks or 1)
         )
@@ -64,6 +64,8 @@ class PlannedJob:
             if self.agents * build_problem(first, network, settings).dim > MOST_NUMBERS:
                 self.partition = first
         self.own = None if self.on_paper else build_problem(self.partition, network, settings)
+        self.method = Method.of(settings, network, bool(self.own and self.own.sampled))
+        self.settings = replace(settings, algorithm=self.method.algorithm)
         self.dim = self.own.dim if self.own else settings.dim or 10
         if settings.data is not None and self.agents * self.dim > MOST_NUMBERS_ON_DATA:
             raise InputError(

@@ -5,6 +5,7 @@ only some, and a method that is unsound, are left to become rows of the table.
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from mpiqdcsg.engine.assembly import assemble
@@ -15,7 +16,7 @@ from mpiqdcsg.interfaces import Algorithm
 from mpiqdcsg.settings import Method, checked, validate
 from mpiqdcsg.settings.catalogue import in_group
 from mpiqdcsg.settings.declaration import DATA, NETWORK, PAPER, PROBLEM
-from mpiqdcsg.settings.method import CONDITIONS
+from mpiqdcsg.settings.method import CONDITIONS, usual
 from mpiqdcsg.store.folder import SETTINGS, SUMMARY
 from mpiqdcsg.store.summary import read_summary
 from mpiqdcsg.store.sweep import Point
@@ -88,10 +89,25 @@ def _refusal(inputs: Point, path: Path) -> InputError | None:
 
 
 def like_the_rest(points: Mapping[Path, Point]) -> dict[Path, Point]:
-    """The settings to run with. A sweep that release 0.1.0 began keeps its defaults throughout."""
+    """The settings to run with, so that runs differ only in what was swept.
+
+    A sweep that release 0.1.0 began keeps its defaults. One over bits or codecs that rule out
+    quasi-newton for some runs leaves it out of all.
+    """
     begun = next((path for path in points if (path / SETTINGS).exists()), None)
-    if begun is None or read_record(begun)["given"].keys().isdisjoint(
-        as_released(points[begun]).keys() - points[begun].keys()
-    ):
+    if begun and "legacy_reading" in read_record(begun)["given"].keys() - points[begun].keys():
+        return {path: as_released(point) | point for path, point in points.items()}
+    defaults = {path: _default(point) for path, point in points.items() if "algorithm" not in point}
+    if begun in defaults:
+        defaults[Path()] = read_record(begun)["resolved"]["algorithm"]
+    if not set(defaults.values()) - {"quasi-newton", None}:
         return dict(points)
-    return {path: as_released(point) | point for path, point in points.items()}
+    fresh = [path for path in defaults.keys() & points.keys() if not (path / SETTINGS).exists()]
+    pinned = {path: {"algorithm": as_released(points[path]).get("algorithm")} for path in fresh}
+    return {path: pinned.get(path, {}) | point for path, point in points.items()}
+
+
+def _default(point: Point) -> str | None:
+    with suppress(InputError):  # the run itself will say why
+        return usual(validate(point))
+    return None
