@@ -39,12 +39,13 @@ def load(sources: Path, data: str, graph: str, **settings: Any) -> Job:
     network = graph if graph == "ring" else sources / "topologies" / f"{graph}.graphml"
     given = {"data": sources / "data" / data, "graph": network, "split": "sorted", **settings}
     given["intercept"] = "penalized"  # the objective that the rivals were tuned on
+    given.setdefault("algorithm", "primal-dual")
     return assemble(Comm.alone(), validate(checked(given)))
 
 
 def race(job: Job, most: float = 1e6, **settings: Any) -> tuple[float, int]:
     """Rounds to the target on the job's problem and network, and the bits on the busiest link."""
-    method = Method.of(validate(checked({"data": job.settings.data, **settings})))
+    method = Method.of(validate(checked({"algorithm": "primal-dual", **settings})))
     coding = method.codec, method.bits, method.constants
     channels = Channels(job.partition, job.network, job.problem.dim, job.settings.seed, *coding)
     setup = replace(job.algorithm.setup, constants=method.constants, open=channels.open)

@@ -28,7 +28,7 @@ SECONDS, RUNS = 0.3, 3
 """The length of each real run, and how many to take the best of."""
 LIMIT = 0.3
 
-DIGITS = {"data": "sklearn:digits", "loss": "softmax"}
+DIGITS = {"data": "sklearn:digits", "loss": "softmax", "algorithm": "primal-dual"}
 PAIR = [
     {"dim": 10},
     {"dim": 10_000, "bits": 4},

@@ -170,7 +170,7 @@ class Evaluator:
 
     def _slopes(self, x: Array) -> tuple[float, float]:
         """‖∇f(x)‖, and the root mean square of the ‖∇fᵢ(x)‖ that cancel in it."""
-        G = self.problem.exact_gradient(self._everywhere(x))
+        G = self.problem.trial_gradient(self._everywhere(x), 0)
         gradient, _ = self._least_subgradient(x, self.partition.sum(G) / self.partition.total)
         return norm(gradient), self.rms(G)
 
@@ -183,7 +183,7 @@ class Evaluator:
         """0, unless the optimum is the origin to within rounding. No relative error can be small
         then, so errors are taken against x₀, or the reach of one agent's own gradient step."""
         slope, steepness = self._slopes(np.zeros_like(self.start))
-        if slope > 1e-14 * steepness:
+        if not slope <= 1e-14 * steepness < math.inf:
             return 0.0
         smoothness = float(self.partition.max(self.problem.smoothness(self.start))) or 1.0
         return max(norm(self.start), steepness / smoothness)

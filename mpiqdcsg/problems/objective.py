@@ -71,7 +71,7 @@ class Objectives(Problem):
 
     def trial_gradient(self, X: Array, k: int) -> Array:
         self.k = k
-        return self._fill(X, lambda i, x: self.local[i].gradient(x), finite=False)
+        return self._fill(X, self._where_defined, finite=False)
 
     def value(self, X: Array) -> Array | None:
         if not self.has_value:
@@ -125,6 +125,12 @@ class Objectives(Problem):
                 )
             if self.sampled and not sampler:
                 raise InputError(f"--batch needs a sample_gradient, and agent {name} has none")
+
+    def _where_defined(self, i: int, x: Array) -> ArrayLike:
+        try:
+            return self.local[i].gradient(x)
+        except (ValueError, ArithmeticError):  # as math.log and math.exp raise
+            return np.full(self.dim, np.nan)
 
     def _sample(self, i: int, x: Array) -> ArrayLike:
         generator = rng.generator(self.key, self.agents[i], self.k)

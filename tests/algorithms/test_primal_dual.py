@@ -1,6 +1,7 @@
 """The default method, against optima from linear algebra and scikit-learn."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import networkx as nx
@@ -10,7 +11,8 @@ from launching import cli
 from scipy import optimize
 from sklearn import datasets, linear_model
 
-from mpiqdcsg import Objective, codecs, solve
+import mpiqdcsg
+from mpiqdcsg import Objective, codecs
 from mpiqdcsg.algorithms.primal_dual import PrimalDual
 from mpiqdcsg.algorithms.primal_dual.backoff import BackOff
 from mpiqdcsg.algorithms.primal_dual.edge_weights import Geometry
@@ -132,6 +134,9 @@ def raw_table(rows=240):
     X = random.normal(size=(rows, 6)) + random.normal(size=(rows, 1))
     y = 3 * X[:, 1] - X[:, 4] + random.normal(size=rows) + 20
     return (X + 5) * np.logspace(-2, 3, 6), y
+
+
+solve = partial(mpiqdcsg.solve, algorithm="primal-dual")
 
 
 def ridge(X, y, l2):

@@ -25,6 +25,7 @@ CASES |= {
     for name, algorithm in algorithms.ALL.items()
     if "changing" in algorithm.tolerates
 }
+CASES["quasi-newton"] |= {"batch": "full", "monitor": 1}
 CASES |= {
     "exact": SMALL | {"algorithm": "primal-dual", "batch": "full"},
     "exact-dropping": SMALL | {"algorithm": "primal-dual", "batch": "full", "drop": 0.3},
@@ -143,7 +144,7 @@ def test_a_finished_run_goes_further_whatever_checkpoint_it_has(checkpoint):
 
 def test_a_missed_tolerance_is_loosened_or_given_more_rounds(table):
     with pytest.raises(RunError, match="misses the tolerance"):
-        solve(**table, tolerance=1e-9, iterations=40, out="run", resume=True)
+        solve(**table, bits=1, tolerance=1e-9, iterations=40, out="run", resume=True)
     with pytest.raises(RunError, match="misses the tolerance"):
         solve(out="run", resume=True)
     shutil.copytree("run", "copy")
@@ -167,12 +168,12 @@ def test_a_long_run_ends_with_a_checkpoint_unasked():
         ({"algorithm": "nids"}, "--algorithm"),
         ({"graph": "star"}, "--graph"),
         ({"start": 2}, "--start"),
-        ({"iterations": 5}, "already done 8 rounds"),
+        ({"iterations": 3}, "already done 4 rounds"),
         ({"resume": False}, "already holds a run"),
     ],
 )
 def test_a_changed_setting_is_refused_by_name(table, change, named):
-    solve(**table, out="run", resume=True, callback=lambda shown: shown.iteration == 8)
+    solve(**table, out="run", resume=True, callback=lambda shown: shown.iteration == 4)
     before = snapshot("run")
     with pytest.raises(InputError, match=named):
         solve(**{"out": "run", "resume": True} | change)

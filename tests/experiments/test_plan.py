@@ -244,4 +244,4 @@ class TestLargeJobs:
             return Objective(100_000, lambda x: x - 1, mu=1.0, smoothness=1.0)
 
         found = plan(objective=local, agents=500, graph="ring")
-        assert (built, found.frame_bytes, found.constants["mu"]) == ({0}, 12_500, 1)
+        assert (built, found.frame_bytes, found.constants["mu"]) == ({0}, 62_502, 1)

@@ -53,7 +53,9 @@ def test_only_the_first_host_needs_the_files(cluster, mpi):
     Path("private").mkdir()
     Path("private/graph.edges").write_text("".join(f"{n} {(n + 1) % 9}\n" for n in range(9)))
     Path("private/data.csv").write_text("".join(f"{n % 7},{n % 5},{n}\n" for n in range(50)))
-    Path("private/run.toml").write_text('graph = "graph.edges"\ndata = "data.csv"\ncapture = true')
+    Path("private/run.toml").write_text(
+        'graph = "graph.edges"\ndata = "data.csv"\ncapture = true\nmonitor = 5'
+    )
     for host in cluster[1:]:
         host.shell("mount -t tmpfs -o ro tmpfs private")
     for rounds in (20, 40):

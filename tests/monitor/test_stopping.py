@@ -1,9 +1,13 @@
 """The stop on a user's own objective, from starts and scales that could deceive it."""
 
+import math
+
 import numpy as np
 import pytest
 
 from mpiqdcsg import Objective, RunError, solve
+
+both = pytest.mark.parametrize("algorithm", ["quasi-newton", "primal-dual"])
 
 
 def solved(gradient, dim=1, mu=None, **settings):
@@ -18,18 +22,28 @@ def farthest(result, optimum):
 
 
 @pytest.mark.parametrize("start", [0, 1e3, 1e6, -1e15])
-def test_a_far_start_on_a_quartic(start):
-    assert farthest(solved(lambda agent, x: (x - agent) ** 3, start=start), [1.5]) < 1e-6
+@both
+def test_a_far_start_on_a_quartic(start, algorithm):
+    assert (
+        farthest(solved(lambda agent, x: (x - agent) ** 3, start=start, algorithm=algorithm), [1.5])
+        < 1e-6
+    )
 
 
 @pytest.mark.parametrize("start", [[5], [50], [300], [50, 30, -5, 70, 10]])
-def test_a_steep_start_on_an_exponential(start):
-    result = solved(lambda agent, x: (agent + 1) * np.exp(x) - 5, len(start), start=start)
+@both
+def test_a_steep_start_on_an_exponential(start, algorithm):
+    result = solved(
+        lambda agent, x: (agent + 1) * np.exp(x) - 5, len(start), start=start, algorithm=algorithm
+    )
     assert farthest(result, np.full(len(start), np.log(2))) < 1e-6
-    assert ("moved it downhill" in " ".join(result.summary["notes"])) == (start != [5])
+    assert ("moved it downhill" in " ".join(result.summary["notes"])) == (
+        start != [5] and algorithm == "primal-dual"
+    )
 
 
-def test_poisson_regression_on_ages():
+@both
+def test_poisson_regression_on_ages(algorithm):
     random = np.random.default_rng(0)
     A = np.stack([np.ones((4, 200)), random.uniform(20, 70, (4, 200))], axis=-1)
     y = random.poisson(np.exp(A @ [-1, 0.03]))
@@ -37,13 +51,18 @@ def test_poisson_regression_on_ages():
     for _ in range(50):
         means = np.exp(pooled @ optimum)
         optimum -= np.linalg.solve(pooled.T * means @ pooled, pooled.T @ (means - y.ravel()))
-    result = solved(lambda i, x: A[i].T @ (np.exp(A[i] @ x) - y[i]) / 200, 2, start=0.5)
+    result = solved(
+        lambda i, x: A[i].T @ (np.exp(A[i] @ x) - y[i]) / 200, 2, start=0.5, algorithm=algorithm
+    )
     assert farthest(result, optimum) < 1e-5
 
 
 @pytest.mark.parametrize("mu", [None, 1])
-def test_rounding_from_a_far_start_leaves_no_bias(mu):
-    result = solved(lambda agent, x: (agent + 1) * (x - agent) * [1, 3], 2, mu, start=1e18)
+@both
+def test_rounding_from_a_far_start_leaves_no_bias(mu, algorithm):
+    result = solved(
+        lambda agent, x: (agent + 1) * (x - agent) * [1, 3], 2, mu, start=1e18, algorithm=algorithm
+    )
     assert farthest(result, [2, 2]) < 1e-6
 
 
@@ -56,11 +75,12 @@ def test_one_huge_coordinate_does_not_pass_a_wrong_point(algorithm):
         solved(lambda i, x: A[i].T @ (A[i] @ x - y[i]) / 50, 3, **limits)
 
 
-def test_a_run_that_is_as_exact_as_float64_allows_succeeds():
+@both
+def test_a_run_that_is_as_exact_as_float64_allows_succeeds(algorithm):
     def gradient(agent, x):
         return (agent + 1) * (x - agent / 3) * [1, 3]
 
-    result = solved(gradient, 2, 1, tolerance=1e-20, out="run")
+    result = solved(gradient, 2, 1, tolerance=1e-20, out="run", algorithm=algorithm)
     assert result.summary["stop_reason"] == "precision" and result.summary["iterations"] < 2000
     assert farthest(result, [2 / 3, 2 / 3]) < 1e-14 and 1e-20 < result.summary["error"] < 1e-12
     assert solved(gradient, 2, 1, out="run", resume=True).summary == result.summary
@@ -73,3 +93,12 @@ def test_only_a_run_that_improves_is_told_to_run_longer(step, advice):
             lambda agent, x: np.tanh(x - agent), algorithm="nids", step=step, tolerance=1e-6,
             iterations=2000,
         )  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("gradient", "start"),
+    [(lambda x: 2.5 - 1 / x, start) for start in (0.01, 0.5, 1)]
+    + [(lambda x: [math.log(x[0] / 0.4)], start) for start in (0.01, 10, 1000)],
+)
+def test_a_step_beyond_the_domain_is_taken_back(gradient, start):
+    assert farthest(solved(lambda agent, x: gradient(x), start=start), [0.4]) < 2e-6

@@ -103,12 +103,13 @@ def scikit_learn(X, y, loss):
     return None
 
 
-def test_random_awkward_fits_are_right_or_name_the_cause():
+@pytest.mark.parametrize("algorithm", [None, "primal-dual"])
+def test_random_awkward_fits_are_right_or_name_the_cause(algorithm):
     failures = compared = 0
     for seed in range(300):
         X, y, loss = awkward(seed)
         try:
-            result = solve(data=(X, y), loss=loss, agents=4, out=str(seed))
+            result = solve(data=(X, y), loss=loss, agents=4, algorithm=algorithm, out=str(seed))
         except RunError as error:
             twins = [j for j in range(1, X.shape[1]) if np.array_equal(X[:, j], X[:, 0])]
             assert twins and f"repeat others: '0', '{twins[0]}'" in str(error), seed
@@ -271,7 +272,7 @@ def test_a_fit_that_is_worse_than_the_mean_fails_unless_the_rounds_were_fixed():
 def test_a_run_that_uses_up_its_rounds_says_how_far_it_may_be():
     X, noise = rows()
     y = X[:, 0] + noise
-    result = solve(data=(X, y), iterations=40)
+    result = solve(data=(X, y), iterations=4)
     error = result.summary["error"]
     assert (
         f"has not converged: its relative error is at most {error:.2g}"
@@ -281,4 +282,4 @@ def test_a_run_that_uses_up_its_rounds_says_how_far_it_may_be():
     assert max(np.linalg.norm(result.solution - expected, axis=1)) <= error * np.linalg.norm(
         result.mean
     )
-    assert not solve(data=(X, y), iterations=400).summary["notes"]
+    assert not solve(data=(X, y), iterations=40).summary["notes"]

@@ -10,7 +10,6 @@ from functools import partial
 import numpy as np
 
 from mpiqdcsg.curvature import Gradient, gradient_change
-from mpiqdcsg.errors import Error
 from mpiqdcsg.interfaces import Array, Partition, Problem
 from mpiqdcsg.vectors import dots, norm, norms
 
@@ -29,8 +28,9 @@ MOVED = (
 
 def gentler_start(partition: Partition, problem: Problem, x0: Array) -> Array:
     """Collective."""
-    gradients = partial(_where_defined, problem)
-    at_start, over_a_step = partition.sum(_own_curvatures(partition, gradients, x0))
+    gradients = partial(problem.trial_gradient, k=0)
+    own = partition.comm.run_or_raise_all(lambda: _own_curvatures(partition, gradients, x0))
+    at_start, over_a_step = partition.sum(own)
     if not over_a_step < FLATTENING * at_start:
         return x0
     gentlest = line = Line(partition, gradients, x0)
@@ -42,14 +42,6 @@ def gentler_start(partition: Partition, problem: Problem, x0: Array) -> Array:
         if 0 < line.curvature < gentlest.curvature / 2:
             gentlest, idle = line, 0
     return gentlest.x if WORTHWHILE * gentlest.curvature < first else x0
-
-
-def _where_defined(problem: Problem, X: Array) -> Array:
-    """A trial step may overflow, or leave the domain. A fault at the start itself shows later."""
-    try:
-        return problem.exact_gradient(X)
-    except Error:
-        return np.full_like(X, np.nan)
 
 
 def _own_curvatures(partition: Partition, gradients: Gradient, x: Array) -> Array:

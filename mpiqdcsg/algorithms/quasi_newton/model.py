@@ -31,11 +31,13 @@ class Model:
     def empty(self) -> bool:
         return not self.curved and self.span[0, 1] == 0
 
-    def learn(self, move: Array, change: Array) -> None:
+    def learn(self, move: Array, change: Array) -> bool:
+        """Returns whether the pair showed any curvature."""
         (first, end), pairs = self.span[0], self.S.shape[1]
         if dot(move, change) > 1e-8 * math.sqrt(dot(move, move)) * math.sqrt(dot(change, change)):
             self.S[0, end % pairs], self.Y[0, end % pairs] = move, change
             self.span[0] = max(first, end + 1 - pairs), end + 1
+        return bool(self.span[0, 1] > end)
 
     def rebase(self, H: Array) -> None:
         """Start again from this Hessian, and the last pair."""

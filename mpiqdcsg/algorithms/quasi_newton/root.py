@@ -4,7 +4,7 @@ It keeps a trial only if the agents' bounds show that the objective has not rise
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -38,6 +38,8 @@ class Root:
     def __init__(self, space: Space, schedule: Schedule, rows: int, factor_dim: int) -> None:
         self.space, self.schedule, dim = space, schedule, space.problem.dim
         self.model, self.gradient = Model(rows, dim, factor_dim), np.zeros((rows, dim))
+        self.bounded = space.problem.columns is None
+        """Whether the objective's domain may be."""
         numbers = np.zeros((rows, MEMORY.itemsize // 8))
         self.memory = numbers.view(MEMORY)[:, 0]
         """‖ĝ‖ and its error at the last point kept; a bound on steps; trials refused in a row."""
@@ -53,16 +55,20 @@ class Root:
         """Whether the trial is kept, and the step from the last point kept."""
         memory, move = self.memory[0], heard.move
         before = dot(self.gradient[0], move)
-        if heard.error < math.inf and move.any():
-            self.model.learn(move, heard.gradient - self.gradient[0])
-        if heard.hessian is not None:
+        # A convex function lies above its tangent, so a steeper fall has left its domain.
+        doubt = 1e-3 * abs(before) + memory["error"] * norm(move)
+        sound = heard.error < math.inf and not (self.bounded and heard.rise < before - doubt)
+        if not sound:
+            heard = replace(heard, rise=math.inf)
+        bent = sound and self.model.learn(move, heard.gradient - self.gradient[0])
+        if sound and heard.hessian is not None:
             self.model.rebase(heard.hessian)
-        if move.any() and not (heard.error < math.inf and heard.rise <= 0):
+        if move.any() and not heard.rise <= 0:
             return False, self._retreat(heard, before, u)
 
         self.gradient[0], slope = heard.gradient, self.space.length(heard.gradient)
         memory["slope"], memory["error"], memory["refusals"] = slope, heard.error, 0
-        if not slope > 0:
+        if not 0 < norm(heard.gradient) < math.inf:
             return True, np.zeros_like(move)
         memory["longest"] = max(GROWTH * norm(move), memory["longest"] / 2 ** move.any())
         step = self.model.step(heard.gradient)
@@ -71,8 +77,11 @@ class Root:
         if self.model.empty or not 0 < norm(step) < math.inf:
             return True, heard.gradient * (-memory["longest"] / norm(heard.gradient))
         if heard.hessian is not None:
-            memory["longest"] = max(memory["longest"], norm(step))
-        length = max(min(norm(step), memory["longest"]), SHORTEST * norm(u + move))
+            memory["longest"] = (
+                GROWTH * memory["longest"] if self.bounded else max(memory["longest"], norm(step))
+            )
+        least = 0.0 if bent else 2 * norm(move)  # on a flat stretch, the model learns nothing
+        length = max(min(norm(step), memory["longest"]), SHORTEST * norm(u + move), least)
         return True, step * (length / norm(step))
 
     def step_bits(self, step: Array, least: int, curvature_next: bool) -> int:
@@ -87,12 +96,12 @@ class Root:
     def extra_bits(self, heard: Heard) -> int:
         """For the gradients, while their coding error is as large as their sum."""
         noise = ratio(heard.error, self.space.length(heard.gradient))
-        return min(max(math.ceil(math.log2(min(max(noise, 1e-3), 1e3))) + 1, 0), 7)
+        return min(max(math.ceil(math.log2(max(1e-3, min(1e3, noise)))) + 1, 0), 7)
 
     def _retreat(self, heard: Heard, before: float, u: Array) -> Array:
         """A shorter step; or none, which makes ĝ more exact, if its error may be to blame."""
         memory, share = self.memory[0], 0.1
-        if before < 0 and heard.error < math.inf and heard.rise < math.inf:
+        if before < 0 and heard.rise < math.inf:
             share = max(0.75 * before / (before - heard.rise), share)  # a quadratic's minimum
         memory["refusals"] += 1
         memory["longest"] = share * norm(heard.move)

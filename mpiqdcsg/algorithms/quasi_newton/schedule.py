@@ -20,8 +20,12 @@ FALL = 1e-8
 
 
 class Schedule:
-    def __init__(self, rows: int, dim: int, bits: int, possible: bool, quadratic: bool) -> None:
+    def __init__(
+        self, rows: int, dim: int, bits: int, height: int, possible: bool, quadratic: bool
+    ) -> None:
         self.possible, self.quadratic = possible, quadratic
+        # Every hop codes its subtree's curvature again, and their errors add up.
+        self.coarsest = next((n for n in (1, 2) if 4 ** FACTOR_BITS[n] >= 4 * height), 3)
         self.sweep_bytes = HEADER_BYTES + dim * bits / 8
         self.costs = [
             sum(field.length for field in factors.fields(dim, b)) / self.sweep_bytes
@@ -33,7 +37,11 @@ class Schedule:
 
     def first(self) -> int:
         """The choice for sweep 0. A constant Hessian is best sent at once."""
-        return self._choice(0) if self.possible and self.quadratic and self.costs[1] < 4 else 0
+        return (
+            self._choice(0)
+            if self.possible and self.quadratic and self.costs[self.coarsest] < 4
+            else 0
+        )
 
     def next(self, k: int, slope: float, sent: bool) -> int:
         """The place in FACTOR_BITS of what sweep k + 1 is to carry."""
@@ -43,7 +51,7 @@ class Schedule:
         if k == 0 or sent:
             history[1:] = k, slope, history[3] + sent
         first, then, slope_then, count = history
-        since, cost = k + 1 - then, self.costs[1]
+        since, cost = k + 1 - then, self.costs[self.coarsest]
         if not self.possible or since < max(LEAST_GAP, GAP * cost) or not slope > 0:
             return 0
         pace = math.log(max(slope_then / slope, 1.0)) / (k - then)
@@ -55,4 +63,4 @@ class Schedule:
     def _choice(self, count: float) -> int:
         """Finer frames where they are cheap beside a sweep, or coarse ones have not been enough."""
         affordable = [n for n in (2, 3) if self.costs[n] < FINE * (1 + count) ** 2]
-        return max(affordable, default=1)
+        return max([*affordable, self.coarsest])

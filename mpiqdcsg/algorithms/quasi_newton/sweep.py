@@ -44,9 +44,13 @@ class QuasiNewton(Algorithm):
         curved = dim <= WIDEST and setup.partition.total * dim**2 <= MOST_NUMBERS
         self.sweeps, self.space = setup.sweeps(), Space(setup, rotated=curved)
         self.links = Links(self.sweeps, self.space, agents, dim * curved)
+        self.for_depth = max(0, self.sweeps.height.bit_length() - 4) // 2
+        """More bits for each gradient, since the errors of many hops add up."""
         at_root = np.flatnonzero(agents == self.sweeps.root)
         quadratic = problem.columns is not None and problem.columns.quadratic
-        self.schedule = Schedule(len(at_root), dim, self.sweeps.bits(0), curved, quadratic)
+        self.schedule = Schedule(
+            len(at_root), dim, self.sweeps.bits(0), self.sweeps.height, curved, quadratic
+        )
         self.root = Root(self.space, self.schedule, len(at_root), dim * curved)
 
         # Every agent holds the same copy of these, so a rank keeps one, under its first agent.
@@ -73,7 +77,7 @@ class QuasiNewton(Algorithm):
         # A convex function's slope over each half of a step is at most that at the half's end.
         halfway = space.gradients(self.kept + move / 2, k, trial=True) if moved else G
         rises = dots(G + halfway, np.broadcast_to(move, G.shape)) / 2
-        up = min(self.sweeps.bits(k) + extra, 24)
+        up = min(self.sweeps.bits(k) + self.for_depth + extra, 24)
         self.links.ascend(Sweep(k, move, rises, G, H, up, factor_bits, bool(curved)))
 
         coder = self.links.coder
@@ -127,4 +131,4 @@ class QuasiNewton(Algorithm):
         """Its length. Preconditioned curvatures are at most 1 on average."""
         if self.problem.columns is not None and self.setup.constants["precondition"]:
             return norm(heard.gradient) / self.setup.partition.total
-        return max(0.1 * norm(self.kept), 1.0)
+        return 0.05 * (norm(self.kept) or 1.0)
