@@ -29,4 +29,4 @@ result = mpiqdcsg.solve(objective=sensor, graph=field)
 assert np.allclose(result.solution, SOURCE, atol=0.02)
 if MPI.COMM_WORLD.rank == 0:
     print(f"every sensor puts the source at {result.mean.round(3)}")
-    print(f"after {result.summary['iterations']} rounds of one bit a number")
+    print(f"after {result.summary['iterations']} rounds")

@@ -22,8 +22,10 @@ def from_code(code: int, bits: int) -> float:
 
 
 def to_signed(value: float, bits: int) -> int:
-    """A sign bit, and the nearest magnitude. What is not finite becomes +infinity."""
-    return (-np.inf < value < 0) << bits - 1 | to_code(value, bits) >> 1
+    """A sign bit and a magnitude, for a number no lower. What is not finite becomes +infinity."""
+    if not -np.inf < value < 0:
+        return to_code(value, bits - 1)
+    return 1 << bits - 1 | to_code(value, bits - 1) - 1
 
 
 def from_signed(code: int, bits: int) -> float:

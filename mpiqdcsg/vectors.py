@@ -40,7 +40,11 @@ def squares(X: Array) -> Array:
 
 
 def norm(x: Array) -> float:
-    return math.sqrt(squares(x))
+    """Also of numbers whose squares would overflow or vanish."""
+    if 1e-140 < (plain := math.sqrt(squares(x))) < math.inf:
+        return plain
+    largest = float(np.abs(x).max(initial=0))
+    return largest * math.sqrt(squares(x / largest)) if 0 < largest < math.inf else largest
 
 
 def ratio(part: float, whole: float) -> float:

@@ -1,5 +1,6 @@
 """What a run shows: its progress, and a short table at the end."""
 
+import math
 import shlex
 import sys
 import time
@@ -87,7 +88,7 @@ def _status(unit: str, k: int, total: int | None, error: float | None) -> str:
     return (
         f"{unit} {k:,}"
         + (f" of {total:,}" if total else "")
-        + (f", error {error:.1e}" if error else "")
+        + (f", error {error:.1e}" if error and error < math.inf else "")
     )
 
 
@@ -131,6 +132,8 @@ def outcome_rows(summary: Summary, path: Path) -> dict[str, str | None]:
         return None if summary.get(name) is None else form.format(summary.get(name))
 
     fitted = settings["data"] and f"{settings['loss']} loss, λ = {settings['l2']:.3g}"
+    if fitted and settings.get("huber_delta"):
+        fitted += f", δ = {settings['huber_delta']:.3g}"
     if fitted and settings["target"]:
         fitted = f"target {settings['target']}, {fitted}"
     stop = "within {:.2g} of the optimum, relative (certified)"

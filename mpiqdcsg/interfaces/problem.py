@@ -83,6 +83,10 @@ class Problem(ABC):
         """What the agents see in step k: ∇fᵢ, or an unbiased sample keyed by seed, agent and k."""
         return self.exact_gradient(X)
 
+    def degenerate(self, partition: Partition) -> bool:
+        """Collective. Whether f may well be exactly flat along some direction."""
+        return False
+
     def hessians(self, X: Array) -> Array | None:
         """∇²fᵢ at each row of X, where that is cheaper or truer than differences of gradients."""
         return None

@@ -36,7 +36,7 @@ def test_a_steep_start_on_an_exponential(start, algorithm):
     result = solved(
         lambda agent, x: (agent + 1) * np.exp(x) - 5, len(start), start=start, algorithm=algorithm
     )
-    assert farthest(result, np.full(len(start), np.log(2))) < 1e-6
+    assert farthest(result, np.full(len(start), np.log(2))) < 2e-6  # an estimate
     assert ("moved it downhill" in " ".join(result.summary["notes"])) == (
         start != [5] and algorithm == "primal-dual"
     )
@@ -102,3 +102,20 @@ def test_only_a_run_that_improves_is_told_to_run_longer(step, advice):
 )
 def test_a_step_beyond_the_domain_is_taken_back(gradient, start):
     assert farthest(solved(lambda agent, x: gradient(x), start=start), [0.4]) < 2e-6
+
+
+def test_a_gradient_that_fails_on_the_way_to_the_optimum_is_blamed():
+    with pytest.raises(RunError, match=r"agent 0 in round \d+ raised ValueError: operands"):
+        solved(lambda agent, x: x - agent + (np.zeros(3) if x[0] > 0.5 else 0), 2)
+
+
+@both
+def test_a_gradient_too_small_to_square_is_not_taken_for_zero(algorithm):
+    with pytest.raises(RunError):
+        solved(
+            lambda i, x: 1e-170 * (x - i),
+            mu=1e-170,
+            algorithm=algorithm,
+            tolerance=1e-6,
+            iterations=1,
+        )

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from fitting import loaded
 from scipy import sparse
 from scipy.special import expit, softmax
 from sklearn.datasets import dump_svmlight_file, load_iris
@@ -200,7 +201,7 @@ def test_a_constant_column_costs_no_rounds():
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1, 1e5])
-@pytest.mark.parametrize("outlier", [30, 1e7])
+@pytest.mark.parametrize("outlier", [30, 1e7, 1e37])
 def test_huber_follows_the_targets_scale_and_resists_outliers(unit, outlier):
     X, noise = rows()
     y = 100 * X @ [1, 2, 3] + 40 + noise
@@ -283,3 +284,27 @@ def test_a_run_that_uses_up_its_rounds_says_how_far_it_may_be():
         result.mean
     )
     assert not solve(data=(X, y), iterations=40).summary["notes"]
+
+
+@pytest.mark.parametrize("wide", [False, True])
+def test_undetermined_weights_stay_near_the_shortest_optimum(wide):
+    X, noise = rows(40, 80) if wide else rows()
+    X[:, 1] = X[:, 0]
+    y = X[:, 0] + noise
+    found = solve(data=(X, y), l2=0, agents=4).mean[:-1]
+    assert relative(found, LinearRegression().fit(X, y).coef_) < 0.5
+
+
+@pytest.mark.parametrize("start", [300, 1000, 1e6])
+def test_a_start_far_from_the_data_is_not_taken_for_an_optimum(start):
+    X, noise = rows()
+    y = X @ [1, 2, 3] + noise > 0
+    expected = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    result = solve(data=(X, y), l2=0, start=start, agents=4)
+    assert relative(result.mean, coefficients(expected)[0]) < 2e-6
+
+
+@pytest.mark.parametrize("count", [7, 400])
+def test_the_median_over_agents(count):
+    X, y = rows(count)
+    assert loaded((X, y), loss="huber", intercept="free").units.level == np.sort(y)[count // 2]

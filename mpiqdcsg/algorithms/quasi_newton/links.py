@@ -59,13 +59,18 @@ class Links:
         self.errors, self.rises = np.zeros((2, len(keys)))
         # Each hop rounds the error up, so a tall tree needs more digits.
         self.error_bits = 16 if sweeps.height <= 32 else 24 if sweeps.height <= 8192 else 32
+        self.rise_bits = min(self.error_bits + 8, 32)
         kept = {"gradients": self.accepted, "factors": self.R}
         self.state = {name: KeyedRows(keys, rows, len(agents)) for name, rows in kept.items()}
 
     def ascend(self, sweep: Sweep) -> None:
         self.sweep, self.bits = sweep, sweep.bits
         self.curved = sweep.curved or sweep.H is not None
-        fields = [Field(2, self.error_bits), *self.coder.fields(self.bits)]
+        fields = [
+            Field(1, self.error_bits),
+            Field(1, self.rise_bits),
+            *self.coder.fields(self.bits),
+        ]
         self.after_vector = len(fields)
         fields += [Field(1, 8)] * self.curved
         fields += factors.fields(self.dim, sweep.factor_bits) if sweep.H is not None else []
@@ -111,12 +116,12 @@ class Links:
             share = triangular.dot(change, expected) / size if 0 < size < math.inf else 0.0
             codes[after][0, 0] = code = round(min(max(0, share * SHARES), 255))
             change -= code / SHARES * expected
-        self.coder.encode(change, agent, sweep.k, self.bits, codes[1:after])
+        self.coder.encode(change, agent, sweep.k, self.bits, codes[2:after])
         error += self.space.length(g - self._estimate(agent, R, codes))
         codes[0][0, 0] = to_code(error, self.error_bits)
         # The subtrees' rises all but cancel, so only what the parent cannot foresee is rounded.
         surprise = self.rise(row) - triangular.dot(self.accepted[row], sweep.move)
-        codes[0][0, 1] = to_signed(surprise, self.error_bits)
+        codes[1][0, 0] = to_signed(surprise, self.rise_bits)
 
     def _decode(self, agent: int, codes: Codes) -> None:
         row = self.rows[agent]
@@ -125,7 +130,7 @@ class Links:
         self.latest[row] = self._estimate(agent, self.R[row], codes)
         self.errors[row] = from_code(codes[0][0, 0], self.error_bits)
         foreseen = triangular.dot(self.accepted[row], self.sweep.move)
-        self.rises[row] = foreseen + from_signed(int(codes[0][0, 1]), self.error_bits)
+        self.rises[row] = foreseen + from_signed(int(codes[1][0, 0]), self.rise_bits)
 
     def _factor(self, row: int, codes: Codes) -> Array:
         if self.sweep.H is None:
@@ -136,7 +141,7 @@ class Links:
         return C
 
     def _estimate(self, agent: int, R: Array, codes: Codes) -> Array:
-        change = self.coder.decode(agent, self.sweep.k, self.bits, codes[1 : self.after_vector])
+        change = self.coder.decode(agent, self.sweep.k, self.bits, codes[2 : self.after_vector])
         if self.curved:
             triangular.times(R, expected := self.sweep.move.copy())
             triangular.add(change, int(codes[self.after_vector][0, 0]) / SHARES, expected)

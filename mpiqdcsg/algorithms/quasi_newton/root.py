@@ -8,8 +8,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mpiqdcsg.algorithms.quasi_newton.header import MOST_BITS
 from mpiqdcsg.algorithms.quasi_newton.model import Model
-from mpiqdcsg.algorithms.quasi_newton.schedule import Schedule
 from mpiqdcsg.algorithms.quasi_newton.triangular import dot
 from mpiqdcsg.algorithms.quasi_newton.variables import Space
 from mpiqdcsg.interfaces import Array
@@ -35,16 +35,15 @@ class Heard:
 
 
 class Root:
-    def __init__(self, space: Space, schedule: Schedule, rows: int, factor_dim: int) -> None:
-        self.space, self.schedule, dim = space, schedule, space.problem.dim
+    def __init__(self, space: Space, rows: int, factor_dim: int) -> None:
+        self.space, dim = space, space.problem.dim
         self.model, self.gradient = Model(rows, dim, factor_dim), np.zeros((rows, dim))
-        self.bounded = space.problem.columns is None
-        """Whether the objective's domain may be."""
+        self.cautious = space.problem.columns is None
+        """Whether the objective is a user's own, which a long step may carry out of its domain."""
         numbers = np.zeros((rows, MEMORY.itemsize // 8))
         self.memory = numbers.view(MEMORY)[:, 0]
         """‖ĝ‖ and its error at the last point kept; a bound on steps; trials refused in a row."""
         self.state = {"gradient": self.gradient, "memory": numbers, **self.model.state}
-        self.state |= schedule.state
 
     @property
     def bound(self) -> float:
@@ -57,7 +56,7 @@ class Root:
         before = dot(self.gradient[0], move)
         # A convex function lies above its tangent, so a steeper fall has left its domain.
         doubt = 1e-3 * abs(before) + memory["error"] * norm(move)
-        sound = heard.error < math.inf and not (self.bounded and heard.rise < before - doubt)
+        sound = heard.error < math.inf and not (self.cautious and heard.rise < before - doubt)
         if not sound:
             heard = replace(heard, rise=math.inf)
         bent = sound and self.model.learn(move, heard.gradient - self.gradient[0])
@@ -78,7 +77,7 @@ class Root:
             return True, heard.gradient * (-memory["longest"] / norm(heard.gradient))
         if heard.hessian is not None:
             memory["longest"] = (
-                GROWTH * memory["longest"] if self.bounded else max(memory["longest"], norm(step))
+                GROWTH * memory["longest"] if self.cautious else max(memory["longest"], norm(step))
             )
         least = 0.0 if bent else 2 * norm(move)  # on a flat stretch, the model learns nothing
         length = max(min(norm(step), memory["longest"]), SHORTEST * norm(u + move), least)
@@ -91,7 +90,7 @@ class Root:
             self.model.steep_curvature() * dot(step, step) / fall if 0 < fall < math.inf else 1.0
         )
         wanted = math.log2(min(max(steepness, 1.0), 1e16)) / 2 + MARGIN_BITS + 2 * curvature_next
-        return min(max(math.ceil(wanted), least), 24)
+        return min(max(math.ceil(wanted), least), MOST_BITS)
 
     def extra_bits(self, heard: Heard) -> int:
         """For the gradients, while their coding error is as large as their sum."""

@@ -9,17 +9,18 @@ bounds ‖∇f‖ at the answer, so every agent can test it, and all hold the sa
 """
 
 import math
+from functools import partial
 
 import numpy as np
 
 from mpiqdcsg.algorithms.preconditioning import PRECONDITION
+from mpiqdcsg.algorithms.quasi_newton.header import FIELD, MOST_BITS, Header
 from mpiqdcsg.algorithms.quasi_newton.links import Links, Sweep
 from mpiqdcsg.algorithms.quasi_newton.root import Heard, Root
 from mpiqdcsg.algorithms.quasi_newton.schedule import FACTOR_BITS, Schedule
 from mpiqdcsg.algorithms.quasi_newton.variables import Space
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import Algorithm, Array, Codes, Field, KeyedRows, Report, Setup
-from mpiqdcsg.magnitudes import from_code, to_code
+from mpiqdcsg.interfaces import Algorithm, Array, Codes, KeyedRows, Report, Setup
 from mpiqdcsg.vectors import dots, norm, ratio
 
 WIDEST, MOST_NUMBERS = 512, 3e7
@@ -42,6 +43,8 @@ class QuasiNewton(Algorithm):
                 f"{self.name} needs exact gradients. Give --batch full, or use primal-dual."
             )
         curved = dim <= WIDEST and setup.partition.total * dim**2 <= MOST_NUMBERS
+        # Newton's steps would drift far along a flat direction, to a wild one of the optima.
+        curved = curved and not problem.degenerate(setup.partition)
         self.sweeps, self.space = setup.sweeps(), Space(setup, rotated=curved)
         self.links = Links(self.sweeps, self.space, agents, dim * curved)
         self.for_depth = max(0, self.sweeps.height.bit_length() - 4) // 2
@@ -51,56 +54,55 @@ class QuasiNewton(Algorithm):
         self.schedule = Schedule(
             len(at_root), dim, self.sweeps.bits(0), self.sweeps.height, curved, quadratic
         )
-        self.root = Root(self.space, self.schedule, len(at_root), dim * curved)
+        self.root = Root(self.space, len(at_root), dim * curved)
 
-        # Every agent holds the same copy of these, so a rank keeps one, under its first agent.
+        # Every agent holds the same copy of these, so a rank keeps one, under the root's key.
         self.kept, self.trial = self.points = np.tile(self.space.of(setup.x0), (2, 1))
         first, bits = self.schedule.first(), self.sweeps.bits(0)
-        self.order = np.array([first, bits + 3 * bool(first), 0, 0, math.inf])
+        header = Header(0, first, min(bits + 3 * bool(first), MOST_BITS), 0, math.inf)
+        self.told = np.array([header.word(), False])
+        """The last header, and whether any curvature has been sent."""
         root = np.array([self.sweeps.root])
-        shared = {"points": self.points, "order": self.order}
+        shared = {"points": self.points, "told": self.told}
         self.state = {
             name: KeyedRows(root, values[None], len(at_root)) for name, values in shared.items()
         }
         self.state |= {
             f"root.{name}": KeyedRows(agents[at_root], values, len(at_root))
-            for name, values in self.root.state.items()
+            for name, values in (self.root.state | self.schedule.state).items()
         }
         self.state |= self.links.state
 
     def step(self, k: int) -> None:
         space, move = self.space, self.trial - self.kept
-        choice, bits, extra, curved = self.order[:4].astype(int).tolist()
-        moved, factor_bits = bool(move.any()), FACTOR_BITS[choice]
-        G = space.gradients(self.trial, k, trial=moved)
+        header, curved = self.header, bool(self.told[1])
+        moved, factor_bits = bool(move.any()), FACTOR_BITS[header.curvature]
+        # A gradient that fails however short the step is, is at fault.
+        G = space.gradients(self.trial, k, trial=norm(move) > 1e-9 * norm(self.trial) + 1e-30)
         H = space.hessians(self.trial, k, norm(move) or 1.0) if factor_bits else None
         # A convex function's slope over each half of a step is at most that at the half's end.
         halfway = space.gradients(self.kept + move / 2, k, trial=True) if moved else G
         rises = dots(G + halfway, np.broadcast_to(move, G.shape)) / 2
-        up = min(self.sweeps.bits(k) + self.for_depth + extra, 24)
-        self.links.ascend(Sweep(k, move, rises, G, H, up, factor_bits, bool(curved)))
+        up = min(self.sweeps.bits(k) + self.for_depth + header.extra_bits, MOST_BITS)
+        self.links.ascend(Sweep(k, move, rises, G, H, up, factor_bits, curved))
 
-        coder = self.links.coder
-        fields = [Field(1, 24), *coder.fields(bits)]
-        head, *vector = self.sweeps.down(k, fields, lambda codes: self._decide(k, codes))
-        word = int(head[0, 0])
-        self.order[:] = (
-            word >> 21 & 3,
-            word >> 16 & 31,
-            word >> 13 & 7,
-            self.links.curved,
-            from_code(word & 8191, 13),
-        )
-        if word >> 23:
+        coder, bits = self.links.coder, header.step_bits
+        word, *vector = self.sweeps.down(k, [FIELD, *coder.fields(bits)], partial(self._decide, k))
+        self.told[:] = word[0, 0], self.links.curved
+        if self.header.kept:
             self.kept[:] = self.trial
             self.links.accept()
         self.trial[:] = self.kept + coder.decode(self.sweeps.root, k, bits, vector)
+
+    @property
+    def header(self) -> Header:
+        return Header.of(int(self.told[0]))
 
     def answer(self) -> Array:
         return self.space.points(self.kept)
 
     def report(self) -> Report:
-        return Report(float(self.order[4]), ratio(norm(self.trial - self.kept), norm(self.kept)))
+        return Report(self.header.slope, ratio(norm(self.trial - self.kept), norm(self.kept)))
 
     def expected_rounds(self, tolerance: float) -> float:
         if self.schedule.possible:
@@ -117,15 +119,13 @@ class QuasiNewton(Algorithm):
             None if sweep.H is None else links.hessian(row),
         )
         kept, step = root.decide(k, heard, self.kept, self._first_step(heard) if k == 0 else 0)
-        links.coder.encode(step, self.sweeps.root, k, int(self.order[1]), codes[1:])
+        links.coder.encode(step, self.sweeps.root, k, self.header.step_bits, codes[1:])
         choice = self.schedule.next(k, root.bound, sweep.H is not None)
         bits = root.step_bits(step, self.sweeps.bits(k + 1), bool(choice))
         if not kept:  # the step may have been too coarse
-            bits = max(bits, min(int(self.order[1]) + 1, 24))
-        slope = to_code(root.bound / self.setup.partition.total, 13)
-        codes[0][0, 0] = (
-            kept << 23 | choice << 21 | bits << 16 | root.extra_bits(heard) << 13 | slope
-        )
+            bits = max(bits, min(self.header.step_bits + 1, MOST_BITS))
+        slope = root.bound / self.setup.partition.total
+        codes[0][0, 0] = Header(kept, choice, bits, root.extra_bits(heard), slope).word()
 
     def _first_step(self, heard: Heard) -> float:
         """Its length. Preconditioned curvatures are at most 1 on average."""

@@ -56,9 +56,7 @@ class Space:
 
     def length(self, gradient: Array) -> float:
         """The norm that a gradient has in the problem's own variables."""
-        plain = self.variables.push_forward(self._turned(gradient[None].copy(), back=True)[0])
-        largest = np.abs(plain).max()
-        return float(largest * norm(plain / largest)) if 0 < largest < np.inf else float(largest)
+        return norm(self.variables.push_forward(self._turned(gradient[None].copy(), back=True)[0]))
 
     def _spread(self, u: Array) -> Array:
         return self._turned(u[None].copy(), back=True).repeat(self.agents, axis=0)

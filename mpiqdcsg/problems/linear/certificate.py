@@ -70,15 +70,25 @@ class Certificate:
 
         lengths, margins = self._lengths(point.mean, size), spreads[:3] + self._rounding(point.mean)
 
+        # Far from the data a loss is straight, so a slope that is small beside x shows nothing.
+        estimate = max(residual, norm(point.gradient / self.scale) / (10 * self.risk.loss.unit))
+
         def judged(bound: Bound) -> Accuracy:
-            error = max(residual, *map(ratio, bound.distances + margins, lengths))
+            error = max(
+                residual if bound.proven else estimate,
+                *map(ratio, bound.distances + margins, lengths),
+            )
             # Where a proof is to be had, an estimate must not stop the run.
             return Accuracy(residual, max(error, 2 * tolerance * bound.premature), bound.proven)
 
         scores = self._scores(point.mean)
         curvatures = self._curvatures(scores)
-        noise = EPSILON * self.scale * (size + math.sqrt(2 * point.objective))
-        best = Accuracy(residual, residual)
+        noise = (
+            EPSILON
+            * self.scale
+            * (size + min(math.sqrt(2 * point.objective), 10 * self.risk.loss.unit))
+        )
+        best = Accuracy(residual, estimate)
         if self.mu > 0:
             gradient = np.abs(point.gradient) + noise
             slopes = norm(gradient * self._weights), norm(gradient * ~self._weights)
@@ -98,10 +108,11 @@ class Certificate:
         if not bound.proven and self._separates(scores, step):
             error, hopeless = max(best.error, 1.0), self._unbounded or slope < 1e-10
             return Accuracy(residual, error, cause=self._separable, hopeless=hopeless)
-        if not alike or self.lasso:
+        if not alike or self.lasso or estimate > 1e-3:
             return best
         if not (self.risk.l2 or bound.proven or bound.premature):
-            return replace(best, notes=[f"The data does not determine the weights of: {alike}."])
+            note = f"The data does not determine the weights of: {alike}. A positive --l2 would."
+            return replace(best, notes=[note])
         cure = "raise --l2" if self.units.standardized else "use --standardize"
         cause = f"These columns nearly repeat others: {alike}. Leave some out, or {cure}"
         return replace(best, cause=cause)

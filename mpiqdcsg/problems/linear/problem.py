@@ -16,7 +16,7 @@ from mpiqdcsg.data.dealing import Dealt, Portion
 from mpiqdcsg.data.table import Reading
 from mpiqdcsg.interfaces import Accuracy, Array, Partition, Point, Problem, WrappedProblem
 from mpiqdcsg.losses import LOSSES, huber
-from mpiqdcsg.problems.linear import bends, gram, reference
+from mpiqdcsg.problems.linear import bends, gram, hessian, reference
 from mpiqdcsg.problems.linear.certificate import Certificate
 from mpiqdcsg.problems.linear.curvature import largest_eigenvalues
 from mpiqdcsg.problems.linear.gradient import Gradient
@@ -24,7 +24,7 @@ from mpiqdcsg.problems.linear.model import Model, winners
 from mpiqdcsg.problems.linear.risk import Risk
 from mpiqdcsg.problems.linear.rows import NOTHING, Rows
 from mpiqdcsg.problems.linear.scaling import Statistics, Units
-from mpiqdcsg.problems.linear.threshold import RoughFit
+from mpiqdcsg.problems.linear.threshold import RoughFit, median
 
 
 class Linear(Problem):
@@ -51,6 +51,8 @@ class Linear(Problem):
         intercept_l2 = {"free": 0.0, "penalized": l2, "none": loss.curvature}[intercept]
         risk = Risk(loss, schema.outputs, partition.total / found.rows, l2, intercept_l2)
         units = self.units = Units(found, risk, intercept, standardize, bool(l1))
+        if loss is huber.LOSS and intercept == "free":  # one outlier can put the mean anywhere
+            units.level = median(partition, Rows(dealt.training), dealt.training.targets)
         rows = self.rows = units.apply(dealt.training)
         columns = self.columns = found.columns(units, risk)
         if loss is huber.LOSS:
@@ -58,9 +60,7 @@ class Linear(Problem):
                 fit = RoughFit(
                     partition, rows, found.rows, columns.variances + columns.means**2, l2
                 )
-                delta, level = fit.delta, fit.x[-1] * (intercept == "free")
-                units.level += level  # outliers may have put the mean far away
-                rows.targets -= level
+                delta = fit.delta
             risk = replace(risk, loss=huber.with_threshold(delta))
         self.risk, self.held_out = risk, units.apply(dealt.held_out) if dealt.held_out else None
 
@@ -110,6 +110,19 @@ class Linear(Problem):
 
     def gradient(self, X: Array, k: int) -> Array:
         return self.exact(X)
+
+    def degenerate(self, partition: Partition) -> bool:
+        rows, dim = self.rows, self.rows.width + 1
+        if (
+            self.mu > 0
+            or self.facts["rows"] < dim
+            or not hessian.affordable(partition.total, self.facts["rows"], dim)
+        ):
+            return self.mu <= 0
+        moments = hessian.summed(partition, rows, np.ones((1, len(rows.targets))))
+        used = moments.diagonal() > 0
+        rank = partition.comm.run_on_root(lambda: hessian.inverse_root(moments, used)[0].shape[1])
+        return bool(rank < used.sum())
 
     def hessians(self, X: Array) -> Array:
         return (

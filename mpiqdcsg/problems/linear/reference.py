@@ -58,7 +58,8 @@ class Central:
                 damping *= 10
             step, x = np.linalg.norm((new - x) * scale), new
             if (
-                step <= 1e-10 * np.linalg.norm(x * scale) + 1e-15 * np.sqrt(value)
+                step
+                <= 1e-10 * np.linalg.norm(x * scale) + 1e-15 * min(np.sqrt(value), self.loss.unit)
                 and damping < 1e-6
             ):
                 free = (x != 0) | (self.l1 == 0)

@@ -18,6 +18,23 @@ MOST_STEPS = 100
 """Each costs one sum of the agents' gradients."""
 
 
+def median(partition: Partition, rows: Rows, values: Array, counted: Array | bool = True) -> float:
+    """Collective. Each step counts the rows by four more bits of the float, in its order."""
+    words, agents = np.ascontiguousarray(values).view(np.int64), len(rows.counts)
+    keys = np.where(words < 0, ~words, words | np.int64(-1 << 63)).view(np.uint64)
+    owners = np.repeat(np.arange(agents), rows.counts)
+    left, found, rank = np.broadcast_to(counted, keys.shape), 0, None
+    for shift in range(60, -1, -4):
+        keys, owners = keys[left], owners[left]
+        digits = (keys >> np.uint64(shift) & np.uint64(15)).astype(np.int64)
+        counts = partition.sum(np.bincount(16 * owners + digits, None, 16 * agents).reshape(-1, 16))
+        rank = counts.sum() // 2 if rank is None else rank
+        digit = int(np.count_nonzero(counts.cumsum()[:-1] <= rank))
+        left, found, rank = digits == digit, found << 4 | digit, rank - counts[:digit].sum()
+    word = found ^ (1 << 63 if found >> 63 else (1 << 64) - 1)
+    return float(np.uint64(word).view(np.float64))
+
+
 class RoughFit:
     """Collective. Conjugate gradients, scaled by the columns' mean `squares`, until δ settles."""
 
@@ -29,7 +46,8 @@ class RoughFit:
             l2 = max(l2, 1 / count)
         self.ridge = Risk(huber.LOSS, l2=l2).ridge(rows.width)
         self.x, self.residuals = np.zeros(rows.width + 1), -rows.targets
-        self.delta = self._threshold(math.inf)
+        self.usual = median(partition, rows, np.abs(rows.targets), rows.targets != 0)
+        self.delta = self._threshold(self.usual)
         scaling = 1 / (np.append(np.where(squares > 0, squares, 1.0), 1.0) + self.ridge)
         direction, last, last_size, deltas = 0 * self.x, 0 * self.x, math.inf, [self.delta]
         for _ in range(MOST_STEPS):
@@ -69,8 +87,8 @@ class RoughFit:
     def _threshold(self, delta: float) -> float:
         """For the present residuals. It stays above 0 where most rows are fitted exactly."""
         r, fitted = np.abs(self.residuals), self.residuals + self.rows.targets
-        usual, middle = self._means(r, fitted)
-        least = max(1e-3 * math.sqrt(self._means((fitted - middle) ** 2)[0]), 1e-6 * usual)
+        middle = self._means(fitted)[0]
+        least = max(1e-3 * math.sqrt(self._means((fitted - middle) ** 2)[0]), 1e-6 * self.usual)
         for _ in range(50):
             inner, outside = self._means(np.where(r <= delta, r**2, 0), r > delta)
             room = 1 - EPSILON**2 * outside
