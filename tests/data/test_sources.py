@@ -89,7 +89,7 @@ def test_parquet_and_data_frames_of_any_types():
         }
     )
     frame.loc[5] = [1, pd.NA, "up", "2"]
-    duckdb.from_df(frame).write_parquet("data.parquet")
+    frame.to_parquet("data.parquet", index=False)
     for data in ("data.parquet", frame, (frame[["a", "b", "c"]], frame["y"])):
         assert_read(data)
         assert "Dropped 1 of 6" in notes(loaded(data))

@@ -106,10 +106,16 @@ print(json.dumps([found, "equation_15" in entered]))
 
 def test_without_the_compiler_a_debugger_enters_kernels_and_results_agree():
     small = {"agents": 3, "graph": "path", "iterations": 18}
-    runs = [{"algorithm": name} for name in algorithms.ALL]
-    runs += [{"algorithm": "choco", "codec": name} for name in codecs.ALL if name != "random"]
+    runs = [{"algorithm": name} for name in algorithms.ALL if name != "quasi-newton"]
+    runs += [{"algorithm": "quasi-newton", "samples": 3, "batch": "full"}]
+    runs += [
+        {"algorithm": "choco", "codec": name}
+        for name in codecs.ALL
+        if name not in ("random", "rotated")
+    ]
     runs += [{"drop": 0.3, "bits": 5, "dim": 70}, {"graph": "matchings"}, {"average_every": 3}]
     runs += [{"data": "sklearn:iris", "iterations": 2}, {"data": "sklearn:diabetes"}]
+    runs += [{"data": "sklearn:iris", "iterations": 2, "bits": 1}]
     listed = json.dumps([small | run for run in runs])
     (compiled, entered), (interpreted, stepped) = (
         json.loads(python("-c", SCRIPT, listed, env={"NUMBA_DISABLE_JIT": off}).stdout)

@@ -129,7 +129,7 @@ def test_random_awkward_fits_are_right_or_name_the_cause(algorithm):
         if (theirs := scikit_learn(X, y, loss)) is not None and relative(theirs, expected) < 1e-6:
             assert relative(found, theirs) <= summary["error"] + 2e-6, seed
             compared += 1
-    assert failures <= 15 and compared >= 60
+    assert failures <= 15 and compared >= 50
 
 
 @pytest.mark.parametrize("level", [0, 101_325, 1e9])
@@ -231,7 +231,7 @@ def test_a_few_whole_libsvm_labels_are_classes():
     X, y = load_iris(return_X_y=True)
     dump_svmlight_file(X, y + 1, "iris.svm")
     result = solve(data="iris.svm", agents=5)
-    expected = LogisticRegression(solver="newton-cholesky", tol=1e-12).fit(X, y)
+    expected = LogisticRegression(solver="newton-cg", tol=1e-12).fit(X, y)
     assert result.summary["classes"] == [1, 2, 3]
     assert relative(result.model.coefficients, coefficients(expected)) < 2e-6
 

@@ -172,7 +172,7 @@ def test_a_mean_far_above_the_spread_costs_no_digits(form):
 
 
 def test_sparse_rows_stay_sparse_and_the_callers_arrays_are_left_alone():
-    X = sparse.random_array((200, 50_000), density=1e-4, format="csr", rng=0)
+    X = sparse.random_array((200, 50_000), density=1e-4, format="csr", random_state=0)
     y, before = np.arange(200.0), X.data.copy()
     problem = loaded((X, y), standardize=True)
     assert problem.rows.features.values.size == X.nnz
