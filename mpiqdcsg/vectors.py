@@ -26,12 +26,17 @@ def dots(A: Array, B: Array) -> Array:
 
 
 @kernel
+def dot(a: Array, b: Array) -> float:
+    total = 0.0
+    for j in range(a.size):
+        total += a[j] * b[j]
+    return total
+
+
+@kernel
 def _dots(A: Array, B: Array, out: Array) -> None:
     for i in range(len(A)):
-        total = 0.0
-        for j in range(A.shape[1]):
-            total += A[i, j] * B[i, j]
-        out[i] = total
+        out[i] = dot(A[i], B[i])
 
 
 def squares(X: Array) -> Array:

@@ -22,3 +22,8 @@ def bit_plan(codec: type[Codec], first: int | None, changes: Mapping[str, int]) 
     if codec.bits and not all(b in codec.bits for b in bits.values()):
         raise InputError(f"the codec {name} takes {codec.bits[0]} to {codec.bits[-1]} bits")
     return bits
+
+
+def bits_in_round(plan: Mapping[int, int], k: int) -> int:
+    """b in round k, from a `bit_plan`."""
+    return plan[max(since for since in plan if since <= k)]

@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
+from mpiqdcsg.codecs import bits_in_round
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.gossip.mixing import Chunk
 from mpiqdcsg.gossip.plan import ExchangePlan
@@ -181,7 +182,7 @@ class Channel:
         """On a fixed network, one plan serves until b changes."""
         self._count()
         network, plans = self._streams.network, self._plans
-        bits = self._bits[max(since for since in self._bits if since <= k)]
+        bits = bits_in_round(self._bits, k)
         key = (bits, k % (network.period or 1), None if senders is None else senders.tobytes())
         if key in plans:
             self._plan = plans[key]

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from mpiqdcsg.codecs import bits_in_round
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.gossip.streams import Streams
 from mpiqdcsg.interfaces import Array, Codec, Codes, Field, KeyedRows, Network
@@ -57,7 +58,7 @@ class Sweeps:
 
         sources, targets = network.sources[streams.outward], network.targets[streams.outward]
         self._upward, self._downward = self.parents[sources] == targets, above[targets] == sources
-        self._links, self._shared = streams.outward, _share_a_link(network, self.parents, above)
+        self._shared = _share_a_link(network, self.parents, above)
         self._totals = np.zeros((len(partition.agents), 2), np.int64)
         """The bytes so far on each link up, and on each link down. Every agent knows them."""
         self._frames = lru_cache(16)(lambda fields: Frames([fields], 1, 0))
@@ -65,7 +66,7 @@ class Sweeps:
         self.fields: Sequence[Field] = ()
 
     def bits(self, k: int) -> int:
-        return self._bits[max(since for since in self._bits if since <= k)]
+        return bits_in_round(self._bits, k)
 
     def up(
         self,
@@ -109,9 +110,6 @@ class Sweeps:
     def sent_frames(self) -> Iterator[tuple[int, memoryview]]:
         for agent, frame in self._sent:
             yield int(self.partition.agents.searchsorted(agent)), memoryview(frame)
-
-    def clipping(self) -> None:
-        return None
 
     def state(self) -> dict[str, KeyedRows]:
         return {"sent": KeyedRows(self.partition.agents, self._totals, len(self._totals))}

@@ -60,7 +60,8 @@ class InformedMonitor:
         found = self.latest[1]
         if found.metrics["objective"] is None:
             metrics = self._row().metrics
-            metrics = metrics | {"objective": self.evaluator.objective(found.mean)}
+            if not self.observing:
+                metrics["objective"] = self.evaluator.objective(found.mean)
             self.latest = k, replace(found, metrics=metrics)
         return self.latest[1]
 

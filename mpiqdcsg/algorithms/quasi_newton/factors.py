@@ -15,6 +15,7 @@ from mpiqdcsg.algorithms.quasi_newton import triangular
 from mpiqdcsg.interfaces import Array, Codes, Field
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.magnitudes import from_code, to_code
+from mpiqdcsg.vectors import dot
 
 LEAST = 2.0**-12
 """A row's two numbers are magnitudes of 4 + b − 1 bits, counted from this share of their range."""
@@ -60,7 +61,7 @@ def _encode(C: Array, bits: int, rows: Array, entries: Array) -> None:
         row, largest = C[i, i + 1 :], 0.0
         for j in range(row.size):
             largest = max(largest, abs(row[j]))
-        usual = (0.8 + 0.42 * bits) * math.sqrt(triangular.dot(row, row) / max(row.size, 1))
+        usual = (0.8 + 0.42 * bits) * math.sqrt(dot(row, row) / max(row.size, 1))
         rows[2 * i] = _short_code(C[i, i], bits)
         rows[2 * i + 1] = _short_code(min(largest, usual), bits)
         spacing = 2 * _short_value(rows[2 * i + 1], bits) / top

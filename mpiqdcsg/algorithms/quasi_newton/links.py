@@ -17,6 +17,7 @@ from mpiqdcsg.algorithms.quasi_newton.variables import Space
 from mpiqdcsg.algorithms.quasi_newton.vectors import VectorCoder
 from mpiqdcsg.interfaces import Array, Codes, Field, KeyedRows, Sweeps
 from mpiqdcsg.magnitudes import from_code, from_signed, to_code, to_signed
+from mpiqdcsg.vectors import dot
 
 DAMPING = 1e-13
 """Added to a Hessian, as a share of its mean diagonal, so that rounding leaves its factor sound."""
@@ -112,15 +113,15 @@ class Links:
         if self.curved:
             triangular.solve_transposed(R, change)
             triangular.times(R, expected := sweep.move.copy())
-            size = triangular.dot(expected, expected)
-            share = triangular.dot(change, expected) / size if 0 < size < math.inf else 0.0
+            size = dot(expected, expected)
+            share = dot(change, expected) / size if 0 < size < math.inf else 0.0
             codes[after][0, 0] = code = round(min(max(0, share * SHARES), 255))
             change -= code / SHARES * expected
         self.coder.encode(change, agent, sweep.k, self.bits, codes[2:after])
         error += self.space.length(g - self._estimate(agent, R, codes))
         codes[0][0, 0] = to_code(error, self.error_bits)
         # The subtrees' rises all but cancel, so only what the parent cannot foresee is rounded.
-        surprise = self.rise(row) - triangular.dot(self.accepted[row], sweep.move)
+        surprise = self.rise(row) - dot(self.accepted[row], sweep.move)
         codes[1][0, 0] = to_signed(surprise, self.rise_bits)
 
     def _decode(self, agent: int, codes: Codes) -> None:
@@ -129,7 +130,7 @@ class Links:
             self.R[row] = self._factor(row, codes)
         self.latest[row] = self._estimate(agent, self.R[row], codes)
         self.errors[row] = from_code(codes[0][0, 0], self.error_bits)
-        foreseen = triangular.dot(self.accepted[row], self.sweep.move)
+        foreseen = dot(self.accepted[row], self.sweep.move)
         self.rises[row] = foreseen + from_signed(int(codes[1][0, 0]), self.rise_bits)
 
     def _factor(self, row: int, codes: Codes) -> Array:

@@ -5,9 +5,10 @@ import math
 import numpy as np
 
 from mpiqdcsg.algorithms.quasi_newton import triangular
-from mpiqdcsg.algorithms.quasi_newton.triangular import add, dot
+from mpiqdcsg.algorithms.quasi_newton.triangular import add
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
+from mpiqdcsg.vectors import dot
 
 MOST_PAIRS, LEAST_PAIRS, MOST_NUMBERS = 50, 5, 1 << 24
 

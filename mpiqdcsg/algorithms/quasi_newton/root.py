@@ -10,10 +10,9 @@ import numpy as np
 
 from mpiqdcsg.algorithms.quasi_newton.header import MOST_BITS
 from mpiqdcsg.algorithms.quasi_newton.model import Model
-from mpiqdcsg.algorithms.quasi_newton.triangular import dot
 from mpiqdcsg.algorithms.quasi_newton.variables import Space
 from mpiqdcsg.interfaces import Array
-from mpiqdcsg.vectors import norm, ratio
+from mpiqdcsg.vectors import dot, norm, ratio
 
 GROWTH = 8.0
 """How much longer a step may be than the last."""

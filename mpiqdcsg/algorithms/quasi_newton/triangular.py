@@ -7,14 +7,7 @@ import math
 
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.jit import kernel
-
-
-@kernel
-def dot(a: Array, b: Array) -> float:
-    total = 0.0
-    for j in range(a.size):
-        total += a[j] * b[j]
-    return total
+from mpiqdcsg.vectors import dot
 
 
 @kernel

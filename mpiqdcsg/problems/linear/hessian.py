@@ -1,4 +1,4 @@
-"""The Hessian of a linear model's loss. Only the monitor uses it."""
+"""The Hessian of a linear model's loss, for the monitor and the test for a flat direction."""
 
 import itertools
 
