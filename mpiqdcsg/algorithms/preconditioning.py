@@ -54,7 +54,7 @@ class Variables:
         return G
 
     def push_forward(self, gradient: Array) -> Array:
-        """The inverse of `pull_back`, for one gradient."""
+        """The inverse of `pull_back`."""
         return gradient
 
     def shift(self, U: Array) -> Array | float:
@@ -91,7 +91,7 @@ class Preconditioned(Variables):
     def push_forward(self, gradient: Array) -> Array:
         runs = gradient.reshape(-1, len(self.p)) / self.p
         runs[:, :-1] += self.centres * runs[:, -1:]
-        return runs.ravel()
+        return runs.reshape(gradient.shape)
 
     def shift(self, U: Array) -> Array | float:
         if not self.shiftless:

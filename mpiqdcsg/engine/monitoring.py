@@ -60,7 +60,8 @@ class Monitoring:
         if self.stop and self.job.tolerance and not reason.cut_short:
             found = self.stop.conclude(clock.k)
             if is_converged(found, self.job.tolerance):
-                self.job.problem.infer(self.job.sums, self.job.algorithm.answer())
+                algorithm = self.job.algorithm
+                self.job.problem.infer(self.job.sums, algorithm.answer(), algorithm.curvature)
         return reason
 
     def final(self, k: int) -> Measurement:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg.gossip.numbers import Coder, Factors, Floats, Integers
+from mpiqdcsg.gossip.refinement import ERROR_BITS, MOST_ERROR, Refinement
 from mpiqdcsg.gossip.spanning import SpanningTree
 from mpiqdcsg.gossip.sweeps import Sweeps
-from mpiqdcsg.interfaces import Array, Codes, MatrixSum, Merge, Network
+from mpiqdcsg.interfaces import Array, Codes, MatrixSum, Merge, Network, Prior
 from mpiqdcsg.transport import Partition
 from mpiqdcsg.transport.partition import as_integers
 
@@ -55,8 +56,14 @@ class TreeSums(Partition):
         """At the root, the sum of int64 rows, which must fit in this many bits."""
         return self._up(rows.copy(), _add, Integers(rows.shape[1], bits))
 
-    def reduce_matrices(self, H: Array, slack: float) -> MatrixSum | None:
+    def reduce_matrices(
+        self, H: Array, slack: float, prior: Prior | None = None
+    ) -> MatrixSum | None:
         coder = Factors(H.shape[1], self.tree.height, slack)
+        if prior and (refinement := Refinement(self.sweeps, prior, slack, H.shape[1])).pays(coder):
+            total, error = refinement.up(self.k, H)
+            if self.broadcast(lambda: [error], 1, ERROR_BITS)[0] <= MOST_ERROR:
+                return None if total is None else MatrixSum(total, 1 - MOST_ERROR, 0.0)
         total = self._up(H.copy(), _add, coder)
         return None if total is None else MatrixSum(total, coder.SHRINK, coder.slack)
 

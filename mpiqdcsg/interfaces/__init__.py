@@ -4,7 +4,7 @@ from mpiqdcsg.interfaces.algorithm import Algorithm, Report, Setup
 from mpiqdcsg.interfaces.arrays import CHUNK, Array, KeyedRows, State
 from mpiqdcsg.interfaces.channel import Channel, CodecConstants, Neighbours, Opener
 from mpiqdcsg.interfaces.codec import Codec, Field, Format, Piece
-from mpiqdcsg.interfaces.comm import Comm, MatrixSum, Merge, Partition
+from mpiqdcsg.interfaces.comm import Comm, MatrixSum, Merge, Partition, Prior
 from mpiqdcsg.interfaces.earlier import Earlier
 from mpiqdcsg.interfaces.network import GraphConstants, Network, Weights
 from mpiqdcsg.interfaces.penalty import Penalty

@@ -118,6 +118,10 @@ class Algorithm(ABC):
         """Each agent's answer. It changes no state."""
         return self.X
 
+    def curvature(self) -> Mapping[int, Array]:
+        """What the links of the spanning tree have learnt of the Hessian, as `Prior.roots`."""
+        return {}
+
     def reshape(self, change: Callable[[Callable[[int], float]], Callable[[int], float]]) -> None:
         """Take the steps `change(alpha)` from now on."""
         self.alpha = change(self.alpha)

@@ -3,7 +3,7 @@
 Every method is collective: all ranks call it, in the same order.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
 
 from mpiqdcsg.interfaces.arrays import Array
@@ -23,6 +23,16 @@ class MatrixSum(NamedTuple):
     H: Array
     shrink: float
     slack: float
+
+
+class Prior(NamedTuple):
+    """What the agents already know of a sum of Hessians."""
+
+    roots: Mapping[int, Array]
+    """For this rank's agents and their children: B, where BᵀB is near a multiple of the subtree's
+    sum. Both ends of a link hold the same."""
+    least: float
+    """About the sum's least eigenvalue, where its diagonal is 1."""
 
 
 class Comm(Protocol):
@@ -85,7 +95,9 @@ class Partition(Protocol):
     def reduce(self, rows: Array, bits: int) -> Array | None:
         """The sum, on the rank that `broadcast` starts from."""
 
-    def reduce_matrices(self, H: Array, slack: float) -> MatrixSum | None:
+    def reduce_matrices(
+        self, H: Array, slack: float, prior: Prior | None = None
+    ) -> MatrixSum | None:
         """The same for positive semidefinite matrices, with no more than this slack if it can."""
 
     def broadcast(self, work: Callable[[], Any], size: int, bits: int) -> Array:

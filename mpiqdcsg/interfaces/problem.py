@@ -1,7 +1,7 @@
 """The local objectives fᵢ of the agents that one rank holds."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -169,8 +169,11 @@ class Problem(ABC):
         their own names, and `notes`, a list of sentences to show to the user."""
         return {}
 
-    def infer(self, sums: Partition, X: Array) -> None:
-        """Collective, at answers that have met the tolerance: the last sums that are in frames."""
+    def infer(self, sums: Partition, X: Array, roots: Callable[[], Mapping[int, Array]]) -> None:
+        """Collective, at answers that have met the tolerance: the last sums that are in frames.
+
+        `roots` is the algorithm's `curvature`.
+        """
         return
 
     def conclude(self, partition: Partition, X: Array, mean: Array, folder: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import CHUNK, Array, MatrixSum, Merge
+from mpiqdcsg.interfaces import CHUNK, Array, MatrixSum, Merge, Prior
 from mpiqdcsg.transport.comm import Comm
 from mpiqdcsg.transport.mpi import MPI
 
@@ -74,7 +74,9 @@ class Partition:
     def reduce(self, rows: Array, bits: int) -> Array | None:
         return self.sum(rows)
 
-    def reduce_matrices(self, H: Array, slack: float) -> MatrixSum | None:
+    def reduce_matrices(
+        self, H: Array, slack: float, prior: Prior | None = None
+    ) -> MatrixSum | None:
         upper, total = np.triu_indices(H.shape[1]), np.empty(H.shape[1:])
         total[upper] = total.T[upper] = self.sum(H[:, *upper])
         return MatrixSum(total, 1.0, 0.0)

@@ -13,6 +13,7 @@ from scipy import optimize, sparse
 from sklearn import linear_model, metrics
 
 from mpiqdcsg import InputError, Result, RunError, audit, solve
+from mpiqdcsg.algorithms.quasi_newton.sweep import QuasiNewton
 
 FAMILIES = {"logistic": sm.families.Binomial(), "poisson": sm.families.Poisson()}
 FEATURES = ["age", "dose", "ward"]
@@ -84,6 +85,51 @@ def test_inference_costs_less_than_a_float32_hessian(loss, width):
     )
     extra = inferred.summary["bits_per_link"] - plain.summary["bits_per_link"]
     assert 0 < extra < 32 * (width + 1) * (width + 2) / 2
+
+
+def polynomial(degree, loss):
+    random = np.random.default_rng(degree)
+    t = random.random(3000)
+    y = np.sin(3 * t) + random.logistic(size=3000)
+    return t[:, None] ** np.arange(1, degree + 1), y if loss == "squared" else 1 * (y > 1)
+
+
+def std_errors(X, y, loss):
+    family = FAMILIES.get(loss, sm.families.Gaussian())
+    return sm.GLM(y, np.c_[X, np.ones(len(X))], family).fit(tol=1e-13).bse
+
+
+@pytest.mark.parametrize(("degree", "loss"), [(6, "squared"), (5, "logistic")])
+def test_nearly_collinear_columns_cost_less_than_a_float32_hessian_too(degree, loss):
+    data = polynomial(degree, loss)
+    plain, inferred = (
+        solve(data=data, loss=loss, l2=0, graph="ring", agents=25, inference=wanted)
+        for wanted in (False, True)
+    )
+    extra = inferred.summary["bits_per_link"] - plain.summary["bits_per_link"]
+    assert extra < 32 * (degree + 1) * (degree + 2) / 2
+    expected = std_errors(*data, loss)
+    np.testing.assert_allclose(inferred.model.inference["std_error"], expected, rtol=2e-5)
+
+
+def test_refined_curvature_is_the_same_on_any_layout():
+    pd.DataFrame(np.column_stack(polynomial(5, "logistic"))).add_prefix("c").to_csv(
+        "t.csv", index=False
+    )
+    for out, ranks in {"one": None, "three": 3}.items():
+        cli("--data", "t.csv", "--agents", 8, "--inference", "--capture", "--out", out, ranks=ranks)
+    assert Path("one/model.csv").read_bytes() == Path("three/model.csv").read_bytes()
+    assert audit("three").frames > 0
+
+
+def test_curvature_that_is_far_out_of_date_does_not_spoil_the_errors(monkeypatch):
+    held, stretch = QuasiNewton.curvature, np.logspace(-4, 2, 6)[:, None]
+    monkeypatch.setattr(
+        QuasiNewton, "curvature", lambda self: {a: stretch * B for a, B in held(self).items()}
+    )
+    data = polynomial(5, "logistic")
+    found = solve(data=data, inference=True, agents=8).model.inference["std_error"]
+    np.testing.assert_allclose(found, std_errors(*data, "logistic"), rtol=2e-5)
 
 
 def test_collinear_columns_get_no_interval_and_the_others_a_valid_one():

@@ -9,6 +9,7 @@ bounds ‖∇f‖ at the answer, so every agent can test it, and all hold the sa
 """
 
 import math
+from collections.abc import Mapping
 from functools import partial
 from typing import cast
 
@@ -129,6 +130,12 @@ class QuasiNewton(Algorithm):
         slope, length = self.header.slope, norm(self.trial - self.kept)
         # With no step, the next sweep only makes the gradients more exact.
         return Report(slope, ratio(length, norm(self.kept)) if length or not slope else math.inf)
+
+    def curvature(self) -> Mapping[int, Array]:
+        if not self.told[1]:
+            return {}
+        back = self.space.in_problem(np.eye(self.problem.dim))
+        return {agent: self.links.R[row] @ back for agent, row in self.links.rows.items()}
 
     def expected_rounds(self, tolerance: float) -> float:
         if self.schedule.possible:

@@ -54,12 +54,16 @@ class Space:
             H = self.turned(H.transpose(0, 2, 1))
         return H
 
+    def in_problem(self, gradients: Array) -> Array:
+        """One gradient, or a row of them, in the problem's own variables."""
+        return self.variables.push_forward(self.turned(gradients, back=True))
+
     def length(self, gradient: Array, u: Array | None = None) -> float:
         """The norm that a gradient has in the problem's own variables.
 
         Given the point u, it is that of the least subgradient with the penalty.
         """
-        gradient = self.variables.push_forward(self.turned(gradient, back=True))
+        gradient = self.in_problem(gradient)
         if u is not None and self.penalty:
             below, above = self.penalty.subgradients(u)
             units = self.total / self.variables.units

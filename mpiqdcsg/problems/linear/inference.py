@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import Array, Partition
+from mpiqdcsg.interfaces import Array, Partition, Prior
 from mpiqdcsg.losses import Loss
 from mpiqdcsg.problems.linear import hessian
 from mpiqdcsg.problems.linear.rows import Rows
@@ -34,17 +34,19 @@ def check_inference(loss: Loss, penalized: bool, class_weight: bool, affordable:
 
 
 def variances(
-    sums: Partition, rows: Rows, loss: Loss, X: Array, units: Units, least: float
+    sums: Partition, rows: Rows, loss: Loss, X: Array, units: Units, prior: Prior
 ) -> tuple[Array, int] | None:
     """Collective. Of the coefficients in the data's units, with the rank; None but at the root.
 
-    One that the data does not determine has NaN. `least` is about the Hessian's least eigenvalue,
-    where its diagonal is 1.
+    One that the data does not determine has NaN.
     """
     H = hessian.of_agents(
         rows, rows.weighted(loss.least_curvature(rows.scores(X), rows.targets, 0))
     )
-    if (total := sums.reduce_matrices(H, max(SLACK * least * X.shape[1] ** 2, 1e-18))) is None:
+    slack = max(SLACK * prior.least * X.shape[1] ** 2, 1e-18)
+    if (
+        total := sums.reduce_matrices(H, slack, prior if prior.roots and prior.least else None)
+    ) is None:
         return None
     scale = np.sqrt(np.where(total.H.diagonal() > 0, total.H.diagonal(), 1.0))
     values, vectors = np.linalg.eigh(total.H / np.outer(scale, scale))

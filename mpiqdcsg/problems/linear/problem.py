@@ -5,6 +5,7 @@ the fᵢ is the usual objective however unevenly the rows are spread.
 """
 
 import functools
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -17,6 +18,7 @@ from mpiqdcsg.interfaces import (
     Columns,
     MatrixSum,
     Partition,
+    Prior,
     Problem,
     WrappedProblem,
 )
@@ -186,12 +188,12 @@ class Linear(Problem):
     def describe(self) -> dict[str, Any]:
         return dict(self.facts)
 
-    def infer(self, sums: Partition, X: Array) -> None:
+    def infer(self, sums: Partition, X: Array, roots: Callable[[], Mapping[int, Array]]) -> None:
         if self.data.choices.inference:
             least = sums.known.get(LEAST_EIGENVALUE)
             least = self.mu / self.certifier(sums).scale.max() ** 2 if least is None else least
             self._variances = inference.variances(
-                sums, self.rows, self.risk.loss, X, self.units, least
+                sums, self.rows, self.risk.loss, X, self.units, Prior(roots(), least)
             )
 
     def conclude(self, partition: Partition, X: Array, mean: Array, folder: Path) -> dict[str, Any]:
