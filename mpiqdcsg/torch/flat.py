@@ -18,27 +18,27 @@ class FlatView:
         self.edges = [0, *accumulate(real(tensor).numel() for tensor in self.tensors)]
         double = any(real(tensor).dtype == torch.float64 for tensor in self.tensors)
         self.dtype = np.dtype(np.float64 if double else np.float32)
-        self._views: dict[int, tuple[int, Array | None]] = {}
+        self._addresses: list[int] = []
 
     def host(self, tensor: Tensor) -> Array:
         """Its values in order. One on another device, or of another type or order, is copied."""
         dtype = torch.float64 if self.dtype == np.float64 else torch.float32
         return real(tensor).to("cpu", dtype).contiguous().view(-1).numpy()
 
-    def view(self, number: int) -> Array | None:
-        """A tensor's own memory, if that can serve. Making it takes longer than a small layer's
-        coding, so it is kept while the tensor stays where it is."""
-        address = self.tensors[number].data_ptr()
-        if self._views.get(number, (None,))[0] != address:
-            values = self.host(self.tensors[number])
-            self._views[number] = address, values if values.ctypes.data == address else None
-        return self._views[number][1]
+    def views(self) -> list[Array | None]:
+        """Each tensor's own memory, if that can serve. Making them takes longer than a small
+        model's coding, so they are kept while the tensors stay where they are."""
+        if (addresses := [*map(Tensor.data_ptr, self.tensors)]) != self._addresses:
+            hosts = zip(map(self.host, self.tensors), addresses, strict=True)
+            self._views = [values if values.ctypes.data == at else None for values, at in hosts]
+            self._addresses = addresses
+        return self._views
 
     def runs(self, width: int, store: bool) -> Iterator[tuple[int, int, Array]]:
         """The values in order, cut where a tensor or a chunk ends. Each run comes after its
         tensor's number and its own place in the vector. With `store`, changes to it count."""
-        for number, (first, end) in enumerate(pairwise(self.edges)):
-            view, tensor = self.view(number), self.tensors[number]
+        for number, view in enumerate(self.views()):
+            tensor, first, end = self.tensors[number], self.edges[number], self.edges[number + 1]
             values = self.host(tensor) if view is None else view
             cuts = range(first // width * width + width, end, width)
             for low, high in pairwise([first, *cuts, end]):

@@ -49,8 +49,8 @@ class Probe:
 
     def weights(self) -> Array:
         return np.concatenate([
-            self._take(tensor, n) if (view := self.flat.view(n)) is None else view[self.places[n]]
-            for n, tensor in enumerate(self.flat.tensors)
+            self._take(self.flat.tensors[n], n) if view is None else view.take(self.places[n])
+            for n, view in enumerate(self.flat.views())
         ])  # fmt: skip
 
     def gradients(self) -> Array:
