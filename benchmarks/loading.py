@@ -13,8 +13,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import timeit
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -23,6 +21,7 @@ import duckdb
 import numpy as np
 import pandas as pd
 import scipy.io.arff
+from harness import per_round, seconds
 from scipy import io, sparse, special
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 
@@ -36,10 +35,6 @@ RANDOM = np.random.default_rng(0)
 
 def ours(data: Any, **options: Any) -> Linear:
     return load(PARTITION, [str(agent) for agent in range(AGENTS)], data=data, **options)
-
-
-def seconds(work: Callable[[], Any], repeats: int = 2, calls: int = 1) -> float:
-    return min(timeit.repeat(work, repeat=repeats, number=calls)) / calls
 
 
 def write_files(folder: Path, rows: int) -> None:
@@ -109,9 +104,8 @@ def time_gradients(rows: int) -> None:
         y = RANDOM.choice([-1.0, 1.0], count)
         parts = [(A[part], y[part]) for part in np.array_split(np.arange(count), AGENTS)]
         problem, X = ours((A, y)), RANDOM.normal(size=(AGENTS, width + 1)) / 10
-        calls = 1 + int(1e6 / (count * width * density))
-        theirs = 1e6 * seconds(partial(plain_gradients, parts, X), 7, calls)
-        own = 1e6 * seconds(partial(problem.exact_gradient, X), 7, calls)
+        theirs = 1e6 * per_round(lambda k: plain_gradients(parts, X))  # noqa: B023
+        own = 1e6 * per_round(partial(problem.gradient, X))
         name = f"{count} × {width}, {'dense' if density == 1 else 'sparse'}"
         print(f"{name:<28}{theirs:>12.1f}{own:>12.1f}{theirs / own:>10.1f}")
 

@@ -22,7 +22,7 @@ import hosts
 import launching
 
 import mpiqdcsg
-from mpiqdcsg.cli.display import amount
+from mpiqdcsg.errors import amount
 
 SECONDS, RUNS = 0.3, 3
 """The length of each real run, and how many to take the best of."""

@@ -19,7 +19,8 @@ from torch_text import Transformer
 
 from mpiqdcsg.torch import GossipOptimizer
 
-STEPS = 20
+STEPS, WORK = 20, 2e7
+"""It takes at least so many steps, and so many steps × parameters."""
 SHAPES = [(48, 2), (144, 4), (448, 4)]
 """Each transformer's width and layers."""
 CASES = [{"graph": "ring"}, {"graph": "complete"}, {"graph": "ring", "bits": 2}]
@@ -39,14 +40,14 @@ def measure(weights: list[torch.Tensor], settings: dict[str, Any] | None) -> tup
     optimizer: torch.optim.Optimizer = torch.optim.SGD(weights)
     if settings:
         optimizer = GossipOptimizer(optimizer, **settings)
-    for _ in range(STEPS):
+    for _ in range(max(STEPS, int(WORK / max(sum(map(torch.numel, weights)), 1e5)))):
         for layer in weights:
             layer.grad.view(-1)[:] = noise[: layer.numel()]
         began = time.process_time()
         optimizer.step()
         times.append(time.process_time() - began)
     optimizer.state_dict()  # waits for the last frames
-    return sum(times[2:]) / (STEPS - 2), resident("VmHWM") - before
+    return sum(times[2:]) / len(times[2:]), resident("VmHWM") - before
 
 
 if __name__ == "__main__":

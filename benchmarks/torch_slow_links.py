@@ -41,7 +41,7 @@ METHODS = [
     "float16",
     *(f"powersgd:{rank}" for rank in (4, 8, 16)),
     *("diloco:10:0.7:0.5", "diloco:25:0.7:0.5", "diloco:50:1:0.5"),
-    *("gossip", "gossip:0.5:overlap", "gossip:0.25:overlap"),
+    *("gossip", "gossip:0.5:overlap", "gossip:0.25", "gossip:0.25:overlap"),
 ]
 
 

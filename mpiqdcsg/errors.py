@@ -1,6 +1,7 @@
 """The errors that users see: one message each, and an exit status."""
 
 import difflib
+import math
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -69,3 +70,11 @@ def unknown(kind: str, name: str, choices: Iterable[str], meant: str = "") -> In
 
 def counted(count: int, one: str, many: str = "") -> str:
     return f"1 {one}" if count == 1 else f"{count:,} {many or one + 's'}"
+
+
+def amount(value: float, unit: str = "") -> str:
+    """To three digits, with an SI prefix: 1234567, "bit" → 1.23 Mbit. Only seconds get µ or m."""
+    value = float(f"{value:.3g}")
+    power = min(max(math.log10(value) // 3, -3 * (unit == "s")), 5) if 0 < value < math.inf else 0
+    prefix = "nµm kMGTP"[int(power) + 3].strip()
+    return f"{value / 1000.0**power:g}{' ' * bool(unit)}{prefix}{unit}"

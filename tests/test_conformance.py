@@ -6,6 +6,7 @@ from pathlib import Path
 
 import plain
 import pytest
+from folders import contents
 from launching import python
 
 import mpiqdcsg
@@ -72,14 +73,6 @@ import json, sys, mpiqdcsg
 for n, settings in enumerate(json.loads(sys.argv[2])):
     mpiqdcsg.solve(**settings, capture=True, out=f"{sys.argv[1]}/{n}")
 """
-
-
-def contents(folder):
-    files = [folder / "solution.npy", *sorted(folder.glob("wire/*"))]
-    rows = [line.split(",") for line in (folder / "metrics.csv").read_text().splitlines()]
-    seconds = rows[0].index("seconds")
-    untimed = [row[:seconds] + row[seconds + 1 :] for row in rows]
-    return {file.name: file.read_bytes() for file in files} | {"metrics": untimed}
 
 
 def test_bitwise_reproducible_on_any_number_of_ranks(full):

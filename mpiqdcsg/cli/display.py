@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from mpiqdcsg.errors import counted
+from mpiqdcsg.errors import amount, counted
 from mpiqdcsg.jit import compile_seconds
 from mpiqdcsg.stopping import StopReason
 from mpiqdcsg.store.summary import SCORES, Summary
@@ -98,15 +98,6 @@ def print_table(rows: Mapping[str, str | None]) -> None:
     print(
         *(f"{label:<{width}}  {text}" for label, text in rows.items() if text), sep="\n", flush=True
     )
-
-
-def amount(value: float, unit: str) -> str:
-    """1234567, "bit" → 1.23 Mbit."""
-    for prefix in ("", "k", "M", "G", "T", "P"):
-        if value < 999.5 or prefix == "P":
-            break
-        value /= 1000
-    return f"{value:.3g} {prefix}{unit}"
 
 
 def method_line(settings: Mapping[str, Any]) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
-from mpiqdcsg.cli.display import amount, method_line, print_table
+from mpiqdcsg.cli.display import method_line, print_table
 from mpiqdcsg.cli.parser import Parser
-from mpiqdcsg.errors import counted
+from mpiqdcsg.errors import amount, counted
 from mpiqdcsg.options import spelt
 from mpiqdcsg.settings.planning import OPTIONS
 
@@ -114,7 +114,7 @@ def _constants(constants: Mapping[str, Any]) -> str:
 
 
 def _time(seconds: float) -> str:
-    for unit, length, least in (("days", 86400, 2), ("h", 3600, 2), ("min", 60, 2), ("s", 1, 1)):
+    for unit, length, least in (("days", 86400, 2), ("h", 3600, 2), ("min", 60, 2)):
         if seconds >= 0.9995 * least * length:
             return f"{seconds / length:.3g} {unit}"
-    return f"{seconds * 1e3:.3g} ms" if seconds >= 0.9995e-3 else f"{seconds * 1e6:.3g} µs"
+    return amount(seconds, "s")

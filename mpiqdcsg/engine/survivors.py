@@ -48,11 +48,7 @@ class Succession(NamedTuple):
 
     def hand_over(self, given: Mapping[str, Any]) -> None:
         """Copy what the new run starts from, so that it never needs the earlier folder again."""
-        with (
-            opening(path := self.earlier / folder.NETWORK),
-            np.load(path, allow_pickle=False) as network,
-        ):
-            arrays: dict[str, Any] = {n: network[n] for n in ("names", "sources", "targets")}
+        arrays: dict[str, Any] = folder.read_network(self.earlier)
         arrays |= self._state(validate(self.settings(given)).algorithm)
         if (self.earlier / folder.SUMMARY).exists():  # so it is no older than the checkpoint
             with opening(path := self.earlier / folder.SOLUTION):

@@ -137,7 +137,7 @@ def _network(
     share = faults.uptime * (matchings.shares(n) if matchings else np.ones(codes.size))
     mean = completed(n, codes, share * sum(weights.link for weights in cycle) / len(cycle))
     busy = share * sum(weights.link > 0 for weights in cycle) / len(cycle)
-    edges = both_ways(n, codes)
+    edges = codes if symmetric else both_ways(n, codes)
     constants = spectrum.constants(codes, edges, mean, symmetric, directed)
     if not constants["gap"] >= LEAST_GAP:
         raise InputError(

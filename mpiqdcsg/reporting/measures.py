@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mpiqdcsg.errors import amount
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.link import Link
 
@@ -62,15 +63,7 @@ def costs(link: Link | None) -> dict[str, Measure]:
 
 
 def described(link: Link) -> str:
-    return f"{short(link.bandwidth, 'bit/s')} and {short(link.latency, 's')} latency"
-
-
-def short(value: float, unit: str = "") -> str:
-    """To three digits, with an SI prefix."""
-    value = float(f"{value:.3g}")
-    power = int(np.clip(np.log10(value) // 3, -3 if unit else 0, 4)) if value else 0
-    prefix = "nµm kMGT"[power + 3].strip()
-    return f"{value / 1000.0**power:g}{' ' * bool(unit)}{prefix}{unit}"
+    return f"{amount(link.bandwidth, 'bit/s')} and {amount(link.latency, 's')} latency"
 
 
 def cost_to(table: Metrics, error: Measure, level: float, cost: Measure) -> float:

@@ -1,6 +1,5 @@
 """Figures of a fitted model: its score against the penalty, and its coefficients' intervals."""
 
-import csv
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,7 +7,7 @@ from typing import Any
 import numpy as np
 from matplotlib.figure import Figure
 
-from mpiqdcsg.errors import InputError
+from mpiqdcsg.problems.linear.model import Model
 from mpiqdcsg.reporting.style import GUIDE, LOOKS, PAGE_WIDTH, Band, legend_below, literal, panels
 
 MOST_COEFFICIENTS = 60
@@ -41,16 +40,12 @@ def penalties(scores: Mapping[str, Any], settings: Mapping[str, Any]) -> Figure:
 
 def coefficients(folder: Path) -> Figure:
     """Of more than fit on a page, those with the largest |z|."""
-    try:
-        with (folder / "model.csv").open(newline="", encoding="utf-8") as file:
-            rows = [row for row in csv.DictReader(file) if row["std_error"]]
-        rows = [row for row in rows if row["feature"] != "intercept"] or rows
-        kept = sorted(range(len(rows)), key=lambda n: -abs(float(rows[n]["z"] or 0)))
-        rows = [rows[n] for n in sorted(kept[:MOST_COEFFICIENTS])]
-        names = "ci_low", "coefficient", "ci_high"
-        low, middle, high = (np.array([float(row[name]) for row in rows]) for name in names)
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder / 'model.csv'} is missing or damaged: {error!r}") from None
+    model = Model.read(folder)
+    names, found = [*model.schema.names(), "intercept"], model.inference
+    rows = np.flatnonzero(np.isfinite(found["std_error"]))
+    rows = rows[rows < len(names) - 1] if len(rows) > 1 else rows
+    rows = np.sort(rows[np.argsort(-abs(found["z"][rows]), kind="stable")[:MOST_COEFFICIENTS]])
+    low, middle, high = np.array([found["ci_low"], *model.coefficients, found["ci_high"]])[:, rows]
     figure, (axes,) = panels(height=0.8 + 0.2 * len(rows))
     figure.set_figwidth(PAGE_WIDTH)
     places = np.arange(len(rows))[::-1]
@@ -67,6 +62,6 @@ def coefficients(folder: Path) -> Figure:
     written.set_yticks(places, texts, fontsize=7.5)
     written.tick_params(length=0)
     written.spines["right"].set_visible(False)
-    axes.set_yticks(places, [literal(row["feature"].removeprefix("'"), 30) for row in rows])
+    axes.set_yticks(places, [literal(names[row], 30) for row in rows])
     axes.set(xlabel="coefficient, in the data's units", ylim=(-0.7, len(rows) - 0.3))
     return figure

@@ -1,6 +1,5 @@
 """The network, with each agent shaded by how far its answer is from the mean of all."""
 
-import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,10 +14,10 @@ from matplotlib.patheffects import withStroke
 from scipy import sparse
 from scipy.sparse import csgraph
 
-from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.reporting.style import literal, panels
-from mpiqdcsg.store.folder import NETWORK, SOLUTION
+from mpiqdcsg.store.folder import NETWORK, SOLUTION, read_network
+from mpiqdcsg.tables.files import opening
 
 MOST_LINKS = 20_000
 MOST_NAMES = 60
@@ -41,16 +40,14 @@ class Drawing:
 
     @classmethod
     def read(cls, folder: Path) -> "Drawing":
-        try:
+        saved = read_network(folder)
+        names, positions = saved["names"], saved.get("positions")
+        with opening(f"{folder}, whose {NETWORK} or {SOLUTION} is damaged"):
             apart = _disagreement(np.load(folder / SOLUTION, mmap_mode="r", allow_pickle=False))
-            with np.load(folder / NETWORK, allow_pickle=False) as saved:
-                names, positions = saved["names"], saved.get("positions")
-                low, high = np.sort([saved["sources"], saved["targets"]], axis=0)
             if len(names) != len(apart):
                 raise ValueError(f"they have {len(names)} and {len(apart)} agents")
+            low, high = np.sort([saved["sources"], saved["targets"]], axis=0)
             pairs = np.unique(np.ravel_multi_index((low, high), (len(names),) * 2))
-        except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-            raise InputError(f"{folder}: {NETWORK} or {SOLUTION} is damaged: {error}") from None
         return cls(names, np.column_stack(np.divmod(pairs, len(names))), positions, apart)
 
     def figure(self) -> Figure:

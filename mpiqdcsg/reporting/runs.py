@@ -1,7 +1,6 @@
 """Finds the runs in some folders, and groups those that differ only in their seed."""
 
 import math
-import zipfile
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -20,7 +19,7 @@ from mpiqdcsg.settings.declaration import names
 from mpiqdcsg.settings.reading import OBJECT
 from mpiqdcsg.stopping import StopReason
 from mpiqdcsg.store.files import read_json
-from mpiqdcsg.store.folder import METRICS, NETWORK, SETTINGS
+from mpiqdcsg.store.folder import METRICS, SETTINGS, read_network
 from mpiqdcsg.store.metrics import COLUMNS, read_metrics
 from mpiqdcsg.store.sweep import HANDLING, PLAN, RunStatus, as_text, name_of, planned, varying
 
@@ -156,11 +155,7 @@ def _metrics(path: Path) -> dict[str, Array]:
 
 def _one_message_a_round(table: Mapping[str, Array], folder: Path) -> dict[str, Array]:
     """What a run of release 0.1.0, which counted no messages, is taken to have sent."""
-    try:
-        with np.load(folder / NETWORK, allow_pickle=False) as saved:
-            degree = np.bincount(saved["sources"], minlength=1).max()
-    except (OSError, ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
-        raise InputError(f"{folder / NETWORK} is missing or damaged: {error}") from None
+    degree = np.bincount(read_network(folder)["sources"], minlength=1).max()
     k = table["iteration"]
     sent = k * degree * on_wire(table["bits"] / 8 / np.maximum(k, 1))
     return {"messages": np.full(len(k), np.nan), "hops": k, "wire_bytes": sent}

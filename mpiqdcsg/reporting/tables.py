@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from mpiqdcsg.errors import amount
 from mpiqdcsg.reporting.comparison import Comparison, Entry
-from mpiqdcsg.reporting.measures import described, short
+from mpiqdcsg.reporting.measures import described
 
 CSV, TEX = "comparison.csv", "comparison.tex"
 TIMES = ("seconds", "link")
@@ -108,7 +109,7 @@ def _cells(comparison: Comparison, entry: Entry) -> Iterator[tuple[str, str]]:
         for accuracy in comparison.accuracies:
             spread = _spread(comparison, entry, accuracy, cost)
             unit = "s" * (cost in TIMES)
-            texts = [short(value, unit) if value < math.inf else "never" for value in spread]
+            texts = [amount(value, unit) if value < math.inf else "never" for value in spread]
             middle, low, high = texts
             if not spread[0] < math.inf:
                 yield "?" if math.isnan(spread[0]) else "–", ""

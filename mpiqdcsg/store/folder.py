@@ -17,6 +17,7 @@ import numpy as np
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array, Network
 from mpiqdcsg.store.files import replacing
+from mpiqdcsg.tables.files import opening
 
 SETTINGS, SUMMARY, SOLUTION = "settings.json", "summary.json", "solution.npy"
 METRICS, NETWORK, CHECKPOINT, WIRE = "metrics.csv", "network.npz", "checkpoint.npz", "wire"
@@ -128,3 +129,14 @@ def write_network(path: Path, network: Network) -> None:
         arrays["positions"] = network.positions
     with replacing(path) as file:
         np.savez(file, **arrays)
+
+
+def read_network(folder: Path) -> dict[str, Array]:
+    """What `write_network` wrote there."""
+    path = folder / NETWORK
+    with (
+        opening(f"{path}, which is missing or damaged"),
+        np.load(path, allow_pickle=False) as saved,
+    ):
+        names = ["names", "sources", "targets"] + ["positions"] * ("positions" in saved)
+        return {name: saved[name] for name in names}

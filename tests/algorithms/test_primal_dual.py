@@ -1,4 +1,4 @@
-"""The default method, against optima from linear algebra and scikit-learn."""
+"""primal-dual, against optima from linear algebra and scikit-learn."""
 
 import json
 from functools import partial

@@ -1,7 +1,6 @@
 """The command line, as a user meets it."""
 
 import hashlib
-import json
 import os
 import pty
 import subprocess
@@ -11,13 +10,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import summary
 from launching import ENVIRONMENT, cli, launcher, python
 
 from mpiqdcsg.cli import COMMANDS
-
-
-def summary(folder):
-    return json.loads(Path(folder, "summary.json").read_text())
 
 
 def test_no_arguments_give_a_table_and_a_folder():

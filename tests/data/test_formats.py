@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.io
-from fitting import loaded, notes, refused
+from fitting import notes, refused, whole
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
@@ -53,10 +53,6 @@ def assert_as_pandas(problem, frame, target):
     else:
         codes = targets > 0 if len(classes) == 2 else targets
         assert [classes[int(code)] for code in codes] == frame[target].tolist()
-
-
-def whole(data, **options):
-    return loaded(data, 1, standardize=False, **options)
 
 
 def write_arff(frame, name):

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fitting import loaded, notes, refused
+from fitting import loaded, notes, refused, whole
 
 import mpiqdcsg
 from mpiqdcsg.data.matrix import dense
@@ -17,10 +17,6 @@ from mpiqdcsg.settings.declaration import names
 def saved(*rows, name="a.csv"):
     Path(name).write_text("\n".join(rows) + "\n")
     return name
-
-
-def whole(data, **options):
-    return loaded(data, 1, standardize=False, **options)
 
 
 def features(data, **options):

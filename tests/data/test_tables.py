@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from fitting import loaded, notes, refused
+from fitting import loaded, notes, refused, whole
 
 from mpiqdcsg.tables.numbers import number
 
@@ -120,10 +120,6 @@ def assert_clean(problem):
     np.testing.assert_allclose(problem.rows.features, X, rtol=1e-14)
     assert np.array_equal(problem.rows.targets > 0, FRAME["bought"] == "yes")
     assert "Dropped" not in notes(problem)
-
-
-def whole(data, **options):
-    return loaded(data, 1, standardize=False, **options)
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import plain
 import pytest
+from folders import snapshot
 from launching import cli
 from sklearn.datasets import load_breast_cancer
 from sklearn.linear_model import LogisticRegression
@@ -22,16 +23,12 @@ def write_shards():
         frame[agent::6].to_csv(f"site-{agent}.csv", index=False)
 
 
-def files(folder):
-    return {path: path.read_bytes() for path in Path(folder).rglob("*") if path.is_file()}
-
-
 def test_the_survivors_optimum_takes_fewer_bits_and_the_earlier_run_stays_whole():
     write_shards()
     solve(**SHARDS, out="run", iterations=14, checkpoint_every=12)
     Path("run/summary.json").unlink()  # as a crash leaves it
     Path("site-2.csv").unlink()
-    before = files("run")
+    before = snapshot("run")
     assert (
         "run-without-2"
         in cli("--resume", "--out", "run", "--without", 2, "--tolerance", 1e-6, ranks=2).stdout
@@ -45,7 +42,7 @@ def test_the_survivors_optimum_takes_fewer_bits_and_the_earlier_run_stays_whole(
     assert np.linalg.norm(result.mean[:-1] - weights) <= 1e-6 * np.linalg.norm(weights)
     assert result.summary["certified"] and result.summary["agents"] == 5
     assert result.summary["bits_per_link"] < solve(**SHARDS, without=[2]).summary["bits_per_link"]
-    assert files("run") == before
+    assert snapshot("run") == before
 
 
 @pytest.mark.parametrize("lost", [1, 3])

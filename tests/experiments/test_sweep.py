@@ -2,12 +2,12 @@ import csv
 import os
 import signal
 import sys
-import time
 import types
 from pathlib import Path
 
 import numpy as np
 import pytest
+from folders import wait_for
 from launching import cli, finish, launcher, start
 
 import mpiqdcsg
@@ -71,13 +71,6 @@ def task(number, first, last, step=1):
 
 def points(*words, **options):
     return list(read_grid(*words or [None], options).points.values())
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
 
 
 def test_each_row_is_what_a_single_run_gives():

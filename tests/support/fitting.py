@@ -23,6 +23,10 @@ def loaded(data, agents=3, names=None, intercept="penalized", **options):
     return load(partition(len(names)), names, data=data, intercept=intercept, **options)
 
 
+def whole(data, **options):
+    return loaded(data, 1, standardize=False, **options)
+
+
 def everywhere(problem, x):
     return np.tile(x, (len(problem.rows.counts), 1))
 
