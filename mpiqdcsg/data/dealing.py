@@ -11,7 +11,7 @@ import numpy as np
 from mpiqdcsg.data import extras, limits, shards, splits
 from mpiqdcsg.data.alignment import Outline, align, check_majority, outline, remarks
 from mpiqdcsg.data.cleaning import cleaned
-from mpiqdcsg.data.matrix import Matrix, edges, stack
+from mpiqdcsg.data.matrix import Matrix, edges, stack, taken
 from mpiqdcsg.data.schema import Schema
 from mpiqdcsg.data.table import OFFSET, Reading, Table
 from mpiqdcsg.errors import InputError, blame
@@ -41,9 +41,9 @@ class Portion:
         """A copy for agents that hold these rows."""
         rows = np.concatenate(parts)
         extras = {role: values[rows] for role, values in self.extras.items()}
-        whole = self.features
-        features = whole.take(rows, axis=0) if isinstance(whole, np.ndarray) else whole[rows]
-        return Portion(features, self.targets[rows], np.array([*map(len, parts)]), extras)
+        return Portion(
+            taken(self.features, rows), self.targets[rows], np.array([*map(len, parts)]), extras
+        )
 
 
 @dataclass
@@ -172,17 +172,23 @@ class Dealer:
             return partition.comm.run_or_raise_all(lambda: _encode(tables, schema)), None
 
         def divide() -> tuple[Portion, list[Array]]:
-            whole, classes = _encode(tables, schema), schema.classes is not None
+            targets, classes = schema.targets(tables[0]), schema.classes is not None
             agents = len(self.everyone) if training else partition.total
-            parts = splits.divide(self.split, whole.targets, classes, agents, self.seed)
+            parts = splits.divide(self.split, targets, classes, agents, self.seed)
+            whole = _encode(tables, schema, parts)
+            parts = np.split(np.arange(len(targets)), whole.starts[1:-1])
             return whole, [parts[number] for number in self.numbers] if training else parts
+
+        def portion(agents: Array) -> Portion:
+            return (
+                whole if len(agents) == len(whole.counts) else whole.of([parts[a] for a in agents])
+            )
 
         nothing: Any = (None, [])
         whole, parts = partition.comm.run_or_raise_all(
             divide if partition.comm.rank == 0 else lambda: nothing
         )
-        own = partition.scatter(lambda agents: whole.of([parts[agent] for agent in agents]))
-        return own, whole.of(parts) if keep and parts else None
+        return partition.scatter(portion), whole.of(parts) if keep and parts else None
 
     def _hold_out(self, portion: Portion, agents: Array, quotas: Array) -> tuple[Portion, Portion]:
         """The rows that each agent keeps, and those that it holds out."""
@@ -194,22 +200,27 @@ class Dealer:
         return portion.of(kept), portion.of(held)
 
 
-def _encode(tables: list[Table], schema: Schema) -> Portion:
-    """The tables as numbers. The list is emptied, to free their memory."""
-    features = [schema.features(table) for table in tables]
+def _encode(tables: list[Table], schema: Schema, parts: Sequence[Array] = ()) -> Portion:
+    """Each agent's table as numbers, or else each one's part of a single table.
+
+    The list is emptied, to free their memory.
+    """
+    order = np.concatenate(parts) if parts else None
+    features = [schema.features(table, order) for table in tables]
     targets = [schema.targets(table) for table in tables]
     found = {role: [extras.values_of(table, role) for table in tables] for role in tables[0].extras}
     if schema.offset and any(part is None for part in found.get(OFFSET, [None])):
         raise InputError(f"{tables[0].source} has no offsets, which {schema.source} has.")
+    rows = slice(None) if order is None else order
     columns = {
         role: np.concatenate(
-            [np.ones(len(y)) if v is None else v for y, v in zip(targets, parts, strict=True)]
-        )
-        for role, parts in found.items()
+            [np.ones(len(y)) if v is None else v for y, v in zip(targets, values, strict=True)]
+        )[rows]
+        for role, values in found.items()
     }
     tables.clear()
-    counts = np.array([*map(len, targets)])
-    return Portion(stack(features), np.concatenate(targets), counts, columns)
+    counts = np.array([*map(len, parts or targets)])
+    return Portion(stack(features), np.concatenate(targets)[rows], counts, columns)
 
 
 def _is_private(data: Any) -> bool:

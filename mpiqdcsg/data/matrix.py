@@ -100,10 +100,20 @@ def stack(matrices: Sequence[Matrix]) -> Matrix:
     )
 
 
-def side_by_side(columns: Sequence[Array]) -> Array:
-    """`numpy.column_stack`, a few rows at a time, so that they stay in the cache."""
+def taken(matrix: Matrix, rows: Array) -> Matrix:
+    return matrix[rows] if isinstance(matrix, Sparse) else matrix.take(rows, axis=0)
+
+
+def side_by_side(columns: Sequence[Array], order: Array | None = None) -> Array:
+    """`numpy.column_stack`, a few rows at a time, so that they stay in the cache.
+
+    With a permutation, the result is `taken` in that order, and needs no second copy.
+    """
     matrix = np.empty((len(columns[0]), len(columns)))
+    if order is not None:
+        (places := np.empty_like(order))[order] = np.arange(len(order))
     for first in range(0, len(matrix), 2048):
         rows = slice(first, first + 2048)
-        matrix[rows] = np.array([column[rows] for column in columns]).T
+        block = np.array([column[rows] for column in columns]).T
+        matrix[rows if order is None else places[rows]] = block
     return matrix

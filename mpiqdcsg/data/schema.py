@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from mpiqdcsg.data.matrix import DENSE_FROM, Matrix, Sparse, side_by_side
+from mpiqdcsg.data.matrix import DENSE_FROM, Matrix, Sparse, side_by_side, taken
 from mpiqdcsg.data.table import Column, Reading, Table, Text, spell
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array
@@ -76,10 +76,13 @@ class Schema:
         given = replace(given, with_na=na, date_order=given.date_order or self.date_order)
         return replace(given, target=self.target, ignore=(), categorical=words, known=known)
 
-    def features(self, table: Table) -> Matrix:
-        """The table's features. A category that the schema lacks sets none of its column's."""
+    def features(self, table: Table, order: Array | None = None) -> Matrix:
+        """The table's features, or a copy of them with the rows in this order.
+
+        A category that the schema lacks sets none of its column's.
+        """
         if self.columns is None:
-            return self._matrix(table)
+            return self._matrix(table) if order is None else taken(self._matrix(table), order)
         places, values, first = [], [], 0
         for name, levels in self.columns.items():
             column = table.columns.get(name)
@@ -95,10 +98,11 @@ class Schema:
                 places.append(np.broadcast_to(first, len(table)))
                 values.append(column)
             first += 1 if levels is None else len(levels)
-        packed = side_by_side(values)
+        packed = side_by_side(values, order)
         if first == len(values):
             return packed
         indices, pointers = np.stack(places, axis=1), np.arange(len(table) + 1) * len(values)
+        indices = indices if order is None else indices[order]
         if len(values) < DENSE_FROM * first:
             return Sparse(packed.ravel(), indices.ravel(), pointers, first)
         whole = np.zeros((len(table), first))
