@@ -11,7 +11,7 @@ from mpiqdcsg.errors import InputError
 from mpiqdcsg.gossip.mixing import Chunk
 from mpiqdcsg.gossip.plan import ExchangePlan
 from mpiqdcsg.gossip.streams import Streams
-from mpiqdcsg.interfaces import Array, Codec, Field, KeyedRows
+from mpiqdcsg.interfaces import Array, Codec, Field, KeyedRows, aligned_zeros
 from mpiqdcsg.transport import NeighborComm
 from mpiqdcsg.wire import Frames
 
@@ -43,7 +43,7 @@ class Channel:
         # Chunks take turns, so those of one width share the memory for decoding and for mixing.
         widths = codec.widths()
         arrays = {
-            width: [np.zeros((rows, width), format.dtype) for rows in (format.slots, agents)]
+            width: [aligned_zeros((rows, width), format.dtype) for rows in (format.slots, agents)]
             for width in set(widths)
         }
         self._scratch = [arrays[width] for width in widths]

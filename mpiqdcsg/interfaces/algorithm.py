@@ -7,9 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
-
-from mpiqdcsg.interfaces.arrays import Array, KeyedRows
+from mpiqdcsg.interfaces.arrays import Array, KeyedRows, aligned_zeros
 from mpiqdcsg.interfaces.channel import Opener
 from mpiqdcsg.interfaces.codec import Codec
 from mpiqdcsg.interfaces.comm import Partition
@@ -47,7 +45,9 @@ class Setup:
     @cached_property
     def start(self) -> Array:
         """X₀, with a row for each of this rank's agents. It is the algorithm's to keep."""
-        return np.tile(self.x0, (len(self.partition.agents), 1))
+        X = aligned_zeros((len(self.partition.agents), len(self.x0)))
+        X[...] = self.x0
+        return X
 
     @cached_property
     def smoothness(self) -> float:

@@ -1,10 +1,11 @@
 """Names for the arrays that pass between packages."""
 
+import math
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 Array = NDArray[Any]
 
@@ -32,3 +33,10 @@ def in_chunks(rows: Array, width: int) -> Iterable[Array]:
     if width >= rows.shape[1]:
         return (rows,)
     return (np.ascontiguousarray(rows[:, j : j + width]) for j in range(0, rows.shape[1], width))
+
+
+def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:
+    """They start on a cache line, so that no load or store of a whole vector spans two."""
+    length = math.prod(shape) * np.dtype(dtype).itemsize
+    memory = np.zeros(length + 64, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % 64)

@@ -1,13 +1,13 @@
 """The paper's problem: fᵢ(x) = ½ E‖x − Xⁱ‖² with Xⁱ ~ N(1, I), so μ = Lᵢ = 1 and x* = 1."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.interfaces import Array, Partition, Problem
+from mpiqdcsg.interfaces import Array, Partition, Problem, aligned_zeros
 from mpiqdcsg.jit import kernel
 
 
@@ -21,7 +21,7 @@ class Paper(Problem):
         self.agents, self.dim, self.batch = partition.agents, dim, batch
         self.sampled = batch > 0
         self.key = rng.key(seed, "observations")
-        self.G = np.zeros((len(self.agents), dim))
+        self.G = aligned_zeros((len(self.agents), dim))
         # The mean of B observations is distributed as one with 1/B of the variance.
         self.noise = 1 / math.sqrt(batch) if batch else 0.0
 
@@ -37,14 +37,16 @@ class Paper(Problem):
             return (self.gradient(X, k),)
         if width % 2:  # normal numbers are drawn in pairs
             return super().gradient_chunks(X, k, width)
-        return (self._chunk(X, k, first, width) for first in range(0, self.dim, width))
+        return self._chunks(X, k, width)
 
-    def _chunk(self, X: Array, k: int, first: int, width: int) -> Array:
+    def _chunks(self, X: Array, k: int, width: int) -> Iterator[Array]:
         """Every chunk is written to the start of G, which so stays in the cache."""
-        width = min(width, self.dim - first)
-        G = self.G.reshape(-1)[: len(X) * width].reshape(-1, width)
-        _observe(X, self.noise, self.key, self.agents, k, first, G)
-        return G
+        G = self.G[:0]
+        for first in range(0, self.dim, width):
+            if G.shape[1] != (count := min(width, self.dim - first)):
+                G = self.G.reshape(-1)[: len(X) * count].reshape(-1, count)
+            _observe(X, self.noise, self.key, self.agents, k, first, G)
+            yield G
 
     def value(self, X: Array) -> Array:
         return (np.square(X - 1).sum(axis=1) + self.dim) / 2

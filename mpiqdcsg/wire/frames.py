@@ -8,7 +8,7 @@ import numpy as np
 from bitarray import bitarray
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.interfaces import Array, Field
+from mpiqdcsg.interfaces import Array, Field, aligned_zeros
 from mpiqdcsg.jit import bound, kernel
 from mpiqdcsg.wire.simd import SLACK, pack_groups, unpack_groups
 
@@ -77,7 +77,9 @@ class Frames:
 
 def _codewords(rows: int, count: int) -> Array:
     """With the slack that packing and unpacking run into."""
-    return np.zeros(rows * count + SLACK // 4, np.uint32)[: rows * count].reshape(rows, count)
+    return aligned_zeros((rows * count + SLACK // 4,), np.uint32)[: rows * count].reshape(
+        rows, count
+    )
 
 
 def _in_turn(calls: Sequence[Callable[[], None]]) -> None:
