@@ -43,6 +43,8 @@ class Schedule:
             sum(field.length for field in factors.fields(dim, b)) / self.sweep_bytes
             for b in FACTOR_BITS
         ]
+        if quadratic:  # the model is then as exact as its factor, and the vectors should be too
+            self.spare_bits = max(self.spare_bits, FACTOR_BITS[self.first()] - setup.bits(0))
         self.history = np.zeros((rows, 4))
         """The first slope; the sweep of the last curvature, and the slope then; how many so far."""
         self.state = {"history": self.history}
