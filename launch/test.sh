@@ -18,4 +18,4 @@ for mpi in mpich openmpi; do
 done
 
 cd "$root"
-exec python -m pytest "$@"
+exec python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile "$@"

@@ -1,6 +1,7 @@
 import os
 from pathlib import Path
 
+import cores
 import pytest
 from hypothesis import settings
 
@@ -16,6 +17,14 @@ def pytest_collection_modifyitems(config, items):
     if not config.getoption("--full"):
         config.hook.pytest_deselected(items=[item for item in items if "full" in item.keywords])
         items[:] = [item for item in items if "full" not in item.keywords]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    if not hasattr(item.config, "workerinput"):
+        return (yield)
+    with cores.shared(Path(item.config.getoption("basetemp")).parent):
+        return (yield)
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ import json
 import re
 from pathlib import Path
 
+import cores
 import pytest
 from launching import ROOT, python
 
@@ -38,6 +39,8 @@ def test_the_blocks_run(page):
         pytest.skip("PyTorch is not installed")
     for folder in ("launch", "examples", "hostfiles"):
         Path(folder).symlink_to(ROOT / folder)
+    if any("mpirun" in code for _, code in blocks(page)):
+        cores.take_all()
     # The README's line that runs the tests would run this one again.
     listed = json.dumps(blocks(page)).replace("launch/test.sh", "launch/test.sh --collect-only -q")
     Path(".blocks.json").write_text(listed)

@@ -7,6 +7,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cores
+
 ROOT = Path(__file__).resolve().parents[2]
 
 # Taken at import: once MPI starts in this process, it adds variables that confuse a new job.
@@ -24,12 +26,15 @@ def launcher(ranks, python=sys.executable):
     """The start of a command that runs `python` on this many ranks; None means no mpirun."""
     if ranks is None:
         return [str(python)]
+    cores.take_all()
     path = f"{Path(python).parent}{os.pathsep}{os.environ['PATH']}"
     return [shutil.which("mpirun", path=path), "-n", str(ranks), str(python)]
 
 
 def start(command, env=None, **options):
     """Start a command in a process group of its own, with its output piped."""
+    if command[0] != sys.executable:  # such as a script that calls mpirun
+        cores.take_all()
     return subprocess.Popen(
         [str(word) for word in command],
         env={**ENVIRONMENT, **(env or {})},
