@@ -103,7 +103,7 @@ def boxes(agent, agents):
         {"data": "sklearn:breast_cancer", "drop": 0.2},
         {"objective": boxes},
     ],
-    ids=str,
+    ids=["logistic", "softmax", "primal-dual", "admm"],
 )
 def test_each_default_method_gains_from_the_checkpoint(settings):
     solve(**settings, agents=10, out="run", resume=True)
