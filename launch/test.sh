@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# The tests: launch/test.sh [--full] [pytest options]. --full runs the long suites whole.
+# The tests: launch/test.sh [--slow | --full] [pytest options].
+# --slow adds the tests that take seconds each, as CI does. --full also runs the long suites whole.
 set -euo pipefail
 source "$(dirname "$0")/environment.sh"
 install test

@@ -1,4 +1,6 @@
 import os
+import tempfile
+from collections import Counter
 from pathlib import Path
 
 import cores
@@ -10,13 +12,30 @@ settings.load_profile("seeded")
 
 
 def pytest_addoption(parser):
-    parser.addoption("--full", action="store_true", help="run the long suites too")
+    parser.addoption("--full", action="store_true", help="run everything")
+    parser.addoption("--slow", action="store_true", help="run the slow tests too, as CI does")
+
+
+def pytest_configure(config):
+    if hasattr(config, "workerinput"):  # a lock of its own lets each worker compile kernels
+        tempfile.tempdir = tempfile.mkdtemp(dir=Path(config.getoption("basetemp")).parent)
 
 
 def pytest_collection_modifyitems(config, items):
+    cases = Counter()
+
+    def is_wanted(item):
+        if item.get_closest_marker("full"):
+            return False
+        if (slow := item.get_closest_marker("slow")) is None or config.getoption("--slow"):
+            return True
+        cases[item.function] += 1
+        return cases[item.function] <= slow.kwargs.get("sample", 0)
+
     if not config.getoption("--full"):
-        config.hook.pytest_deselected(items=[item for item in items if "full" in item.keywords])
-        items[:] = [item for item in items if "full" not in item.keywords]
+        wanted = {item: is_wanted(item) for item in items}
+        config.hook.pytest_deselected(items=[item for item in items if not wanted[item]])
+        items[:] = filter(wanted.get, items)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -34,6 +34,7 @@ def as_case(page):
 
 
 @pytest.mark.parametrize("page", [as_case(page) for page in PAGES if blocks(page)])
+@pytest.mark.slow(sample=2)
 def test_the_blocks_run(page):
     if "import torch" in page.read_text() and not importlib.util.find_spec("torch"):
         pytest.skip("PyTorch is not installed")

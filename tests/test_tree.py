@@ -88,6 +88,7 @@ def test_its_stop_does_not_overrule_a_tolerance(central):
         solve(algorithm=central, tolerance=1e-9, **STORED)
 
 
+@pytest.mark.slow
 def test_it_stops_in_the_same_round_on_ranks_and_when_resumed():
     Path("central.py").write_text(CENTRAL)
     options = [f"--{name}={value}" for name, value in STORED.items()]

@@ -188,6 +188,7 @@ def test_sampled_gradients_rule_it_out():
         solve(objective=noisy, algorithm="quasi-newton")
 
 
+@pytest.mark.slow
 def test_a_sweep_over_bits_keeps_to_one_algorithm():
     cli("sweep", "--data", "sklearn:iris", "--bits", 1, 4, "--iterations", 5, "--out", "sweep")
     found = [summary(run)["settings"]["algorithm"] for run in Path("sweep/runs").iterdir()]
@@ -232,6 +233,7 @@ def test_any_layout_and_a_break_give_the_same_frames_and_the_same_stop(full):
             assert audit(folder).bytes == audit(alone.folder).bytes
 
 
+@pytest.mark.slow
 def test_on_several_ranks_measuring_costs_little_beside_the_frames():
     cli("--data", "sklearn:digits", "--loss", "squared", "--capture", "--out", "run", ranks=4)
     assert summary("run")["monitor_bytes"] < 0.05 * audit("run").bytes

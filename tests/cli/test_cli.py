@@ -80,6 +80,7 @@ def test_options_override_the_file():
         ("swep", "Did you mean 'sweep'"),
     ],
 )
+@pytest.mark.slow(sample=3)
 def test_bad_input_is_one_message_and_leaves_nothing(options, message):
     Path("apart.txt").write_text("0 1\n2 3\n")
     Path("typo.toml").write_text("iteratons = 5")
@@ -102,6 +103,7 @@ def test_bad_input_is_one_message_and_leaves_nothing(options, message):
         ("--tolerance 1e-9 --iterations 500", "not_converged"),
     ],
 )
+@pytest.mark.slow(sample=1)
 def test_a_failed_run_is_no_result(options, reason):
     failed = cli(*options.split(), "--out", "run", ranks=2, status=1)
     assert summary("run")["stop_reason"] == reason
@@ -136,6 +138,7 @@ SLOW_RUN = "-m mpiqdcsg --objective slow:local --algorithm dcsg --agents 2 --ite
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
+@pytest.mark.slow(sample=1)
 def test_a_terminal_gets_a_bar(ranks):
     Path("slow.py").write_text(SLOW)
     ours, theirs = pty.openpty()
@@ -152,6 +155,7 @@ def test_a_terminal_gets_a_bar(ranks):
     assert b"\x1b[" in shown or (ranks and sys.platform != "linux")
 
 
+@pytest.mark.slow
 def test_a_log_gets_plain_lines():
     Path("slow.py").write_text(SLOW)
     log = python(*SLOW_RUN.split(), ranks=2).stderr

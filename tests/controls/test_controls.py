@@ -347,6 +347,7 @@ def test_a_python_part_checks_its_number():
 @pytest.mark.parametrize(
     ("algorithm", "ranks"), [("qdcsg", None), pytest.param("choco", 3, marks=pytest.mark.full)]
 )
+@pytest.mark.slow
 def test_all_at_once_keep_their_bits_on_any_layout_and_when_resumed(algorithm, ranks, tmp_path):
     (tmp_path / "mine.py").write_text(
         "from mpiqdcsg.controls import *\nparts = [StepJitter(0.2), ConsensusNoise(0.01)]\n"

@@ -135,6 +135,7 @@ if partition.comm.rank == 0:
 """
 
 
+@pytest.mark.slow
 def test_ranks_that_see_only_their_own_files_give_the_same_bits():
     write_shards([0, 1, 2])
     for agent in range(3):

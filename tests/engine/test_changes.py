@@ -18,6 +18,7 @@ NO_BYTECODE = {"PYTHONDONTWRITEBYTECODE": "1"}
 
 
 @pytest.mark.parametrize("command", [("--resume",), ("sweep", "--bits", 1, 2)])
+@pytest.mark.slow(sample=1)
 def test_an_edited_objective_is_noticed(command):
     words = (*command, "--objective", "moving:local", "--agents", 3, "--out", "run")
     Path("moving.py").write_text(MODULE.format(1))

@@ -85,6 +85,7 @@ def test_a_pause_after_every_round(case, full):
     assert contents("broken") == contents(solve(**settings).folder)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_passes_between_mpi_libraries():
     for mpi, ranks, rounds in (("openmpi", 3, 40), ("mpich", 2, 90)):
         options = ["--agents", 7, "--capture", "--iterations", rounds, "--out", "run", "--resume"]
@@ -169,12 +170,12 @@ def test_a_long_run_ends_with_a_checkpoint_unasked():
         ({"algorithm": "nids"}, "--algorithm"),
         ({"graph": "star"}, "--graph"),
         ({"start": 2}, "--start"),
-        ({"iterations": 3}, "already done 4 rounds"),
+        ({"iterations": 1}, "already done 2 rounds"),
         ({"resume": False}, "already holds a run"),
     ],
 )
 def test_a_changed_setting_is_refused_by_name(table, change, named):
-    solve(**table, out="run", resume=True, callback=lambda shown: shown.iteration == 4)
+    solve(**table, out="run", resume=True, callback=lambda shown: shown.iteration == 2)
     before = snapshot("run")
     with pytest.raises(InputError, match=named):
         solve(**{"out": "run", "resume": True} | change)

@@ -9,6 +9,7 @@ import zipfile
 from contextlib import suppress
 from pathlib import Path
 
+import pytest
 from folders import contents, python_with, wait_for
 from launching import cli, finish, launcher, start
 
@@ -34,6 +35,7 @@ def family(pid):
     return found
 
 
+@pytest.mark.slow
 def test_nothing_is_lost(full):
     chance, saved = random.Random(5), 0
     pythons = [python_with("mpich"), python_with("openmpi")]

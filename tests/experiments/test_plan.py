@@ -58,6 +58,7 @@ def test_bad_input_is_refused(settings, message):
         quick(**settings)
 
 
+@pytest.mark.slow
 def test_the_command_prints_one_plan_and_writes_nothing(tmp_path):
     (tmp_path / "job.toml").write_text('graph = "ring"\nbits = 3\n')
     link = ["--bandwidth", "10 Mbps", "--latency", "2ms", "--time-budget", "1min"]

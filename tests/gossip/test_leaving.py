@@ -38,11 +38,13 @@ def ended(status, leave="pass", each="pass", last="pass"):
         ("gossip.mean(x)", "called mean after round 7"),
     ],
 )
+@pytest.mark.slow(sample=1)
 def test_an_early_exit_ends_the_job(leave, words, last):
     done = ended(None, leave=leave, last=last)
     assert done.returncode != 0 and words in done.stderr
 
 
+@pytest.mark.slow
 def test_an_exit_is_noticed_by_ranks_that_wait_for_a_mean():
     done = ended(None, each="gossip.agents == [0] and sys.exit('gone'); gossip.mean(x)")
     assert done.returncode != 0 and "gone" in done.stderr

@@ -67,6 +67,7 @@ def test_kernels_made_by_one_function_are_cached_apart(modules):
     assert python("made.py", env=CACHE).stdout.split() == ["20", "25"]
 
 
+@pytest.mark.slow
 def test_hosts_that_share_a_cache_never_write_one_file_for_different_code(modules):
     """Each host has its own lock. Whatever their race, files of one name are then for one key."""
     hosts = {
@@ -115,6 +116,7 @@ print(json.dumps([found, "equation_15" in entered]))
 """
 
 
+@pytest.mark.slow
 def test_without_the_compiler_a_debugger_enters_kernels_and_results_agree():
     small = {"agents": 3, "graph": "path", "iterations": 18}
     exact = "quasi-newton", "admm"

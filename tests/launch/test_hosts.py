@@ -34,6 +34,7 @@ def over_ssh(cluster, mpi, *options, env=None):
     return start(command, env=activated(mpi) | (env or {}))
 
 
+@pytest.mark.slow
 def test_the_interfaces_carry_the_counted_frames_and_little_else(cluster, mpi):
     """Frames of 100 KB. The short run stands for what starting, and the results, take."""
     sent = []
@@ -49,6 +50,7 @@ def test_the_interfaces_carry_the_counted_frames_and_little_else(cluster, mpi):
     assert summary("run-50")["wall_seconds"] > 0.9 * 8 * frames / RATE, "the links are not slow"
 
 
+@pytest.mark.slow(sample=1)
 def test_only_the_first_host_needs_the_files(cluster, mpi):
     Path("private").mkdir()
     Path("private/graph.edges").write_text("".join(f"{n} {(n + 1) % 9}\n" for n in range(9)))

@@ -102,12 +102,14 @@ def test_one_job(slurm):
     assert contents("run") == contents(solve(agents=3, iterations=50).folder)
 
 
+@pytest.mark.slow
 def test_srun_without_mpi_is_refused(slurm):
     job = slurm.submit("--ntasks=3", ROOT / "launch/slurm.sh", SLURM_MPI_TYPE="none")
     assert slurm.ending(job) == ["FAILED"], log()
     assert log().count("mpiqdcsg: error") == 1 and "--mpi=pmi2" in log()
 
 
+@pytest.mark.slow
 def test_in_an_interactive_shell_only_a_further_srun_is_a_launcher(slurm):
     Path("typed.sh").write_text(
         "[[ $SLURM_PROCID == 0 ]] || exit 0\n"
@@ -158,6 +160,7 @@ def test_in_an_interactive_shell_a_sweep_runs_its_jobs_at_once(slurm):
         assert [row["status"] for row in csv.DictReader(table)] == ["tolerance"] * 2, printed
 
 
+@pytest.mark.slow
 def test_a_rank_that_dies_fails_the_job_and_is_not_requeued(slurm):
     script = ROOT / "launch/slurm-requeue.sh"
     job = slurm.submit("--ntasks=3", script, *FAULTY, FAULT="os.kill(os.getpid(), signal.SIGKILL)")
@@ -184,6 +187,7 @@ def test_a_job_is_warned_saved_requeued_and_finished(slurm):
     assert contents("my run") == contents("unbroken")
 
 
+@pytest.mark.slow
 def test_an_array_shares_out_a_sweep(slurm):
     options = ["--agents", 4, "--bits", 4, 8, 12, "--iterations", 20, "--seeds", 2, "--out", "grid"]
     job = slurm.submit("--array=0-1", ROOT / "launch/slurm-array.sh", *options)

@@ -54,6 +54,7 @@ def test_only_random_links_carry_empty_messages(network, messages):
     assert solve(**settings).summary["messages_per_link"] == messages
 
 
+@pytest.mark.slow
 def test_on_several_ranks_gossip_sends_next_to_nothing_between_rounds():
     options = ("--data", "sklearn:breast_cancer", "--algorithm", "primal-dual", "--capture")
     cli(*options, "--out", "run", ranks=3)

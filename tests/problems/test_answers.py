@@ -273,7 +273,7 @@ def test_a_fit_that_is_worse_than_the_mean_fails_unless_the_rounds_were_fixed():
 def test_a_run_that_uses_up_its_rounds_says_how_far_it_may_be():
     X, noise = rows()
     y = X[:, 0] + noise
-    result = solve(data=(X, y), iterations=4)
+    result = solve(data=(X, y), iterations=2)
     error = result.summary["error"]
     assert (
         f"has not converged: its relative error is at most {error:.2g}"

@@ -326,6 +326,7 @@ mpiqdcsg.solve(objective=model, agents=4, capture=True, resume=True, **json.load
 """
 
 
+@pytest.mark.slow
 def test_any_layout_and_a_break_give_the_same_bits():
     Path("script.py").write_text(SCRIPT)
     faults, here = {"sleep": 0.2, "delay": 1, "tolerance": 1e-4}, Path(__file__).parent

@@ -131,6 +131,7 @@ def test_a_bad_model_names_its_fault(build, words):
         solve(objective=lambda i, n: build(i, cp.Variable(2)), agents=2)
 
 
+@pytest.mark.slow
 def test_the_command_line_runs_resumes_sweeps_and_reports():
     source = Path(__file__).read_text().partition("def central")[0]
     Path("plant.py").write_text(source.replace("from launching import cli", ""))

@@ -112,6 +112,7 @@ def test_nearly_collinear_columns_cost_less_than_a_float32_hessian_too(degree, l
     np.testing.assert_allclose(inferred.model.inference["std_error"], expected, rtol=2e-5)
 
 
+@pytest.mark.slow
 def test_refined_curvature_is_the_same_on_any_layout():
     pd.DataFrame(np.column_stack(polynomial(5, "logistic"))).add_prefix("c").to_csv(
         "t.csv", index=False
@@ -278,6 +279,7 @@ def test_the_example_prints_statsmodels_odds_ratios_on_eight_ranks():
     np.testing.assert_allclose(printed, np.exp(np.c_[fit.params, fit.conf_int()])[:4], rtol=2e-4)
 
 
+@pytest.mark.slow
 def test_any_layout_gives_the_same_table_and_the_same_frames():
     options = ["--data", shards(study("poisson")), "--target", "outcome", "--loss", "poisson"]
     options += ["--sample-weight", "times", "--offset", "exposure", "--capture"]

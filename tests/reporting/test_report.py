@@ -116,6 +116,7 @@ def test_the_command_repeats_the_run(settings):
     assert np.array_equal(mpiqdcsg.Result("again").solution, first.solution)
 
 
+@pytest.mark.slow
 def test_the_command_keeps_the_agents_that_the_ranks_decided():
     cli("--iterations", 5, "--out", "run", ranks=2)
     assert "--agents 2" in command(find([Path("run")])[0].runs[0].given)

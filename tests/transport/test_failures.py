@@ -52,6 +52,7 @@ def seconds_since_the_fault():
 
 
 @pytest.mark.parametrize("receiver", ["launcher", "one rank"])
+@pytest.mark.slow(sample=1)
 def test_sigusr1_pauses(mpi, receiver):
     job = faulty(mpi, *ENDLESS, "--monitor", 5, ROUND_SECONDS="0.01")
     wait_for(Path("fault").exists, process=job)
@@ -65,6 +66,7 @@ def test_sigusr1_pauses(mpi, receiver):
 
 
 @pytest.mark.parametrize("moment", ["mpi4py", "faulty"])
+@pytest.mark.slow
 def test_sigusr1_before_the_first_round_and_after_the_last(moment):
     """It comes while the named module is imported, and again as Python exits."""
     Path("early.py").write_text(f"""
@@ -78,6 +80,7 @@ runpy.run_module("mpiqdcsg", run_name="__main__")
     assert (summary("run")["stop_reason"], summary("run")["iterations"]) == ("signal", 1)
 
 
+@pytest.mark.slow
 def test_the_time_limit_pauses_even_with_the_monitor_off():
     done = cli(*ENDLESS, "--monitor", "off", "--time-limit", 2, "--out", "run", ranks=2)
     assert "UNFINISHED" in done.stdout
@@ -93,12 +96,14 @@ def test_the_time_limit_pauses_even_with_the_monitor_off():
         pytest.param("raise SystemExit(0)", marks=pytest.mark.full),
     ],
 )
+@pytest.mark.slow(sample=1)
 def test_a_rank_that_dies_ends_the_job(mpi, death):
     assert finish(faulty(mpi, *ENDLESS, FAULT=death), status=None).returncode != 0
     wait_for(lambda: not any(map(alive, pids())), seconds=10)
     assert seconds_since_the_fault() < 10
 
 
+@pytest.mark.slow(sample=1)
 def test_an_error_on_one_rank_is_one_message_and_status_1(mpi):
     done = finish(faulty(mpi, *ENDLESS, FAULT="1 / 0"), status=1)
     assert done.stderr.count("mpiqdcsg: error:") == done.stderr.count("Traceback") == 1
@@ -106,6 +111,7 @@ def test_an_error_on_one_rank_is_one_message_and_status_1(mpi):
     assert seconds_since_the_fault() < 10
 
 
+@pytest.mark.slow
 def test_an_error_after_gossip_is_closed_still_ends_the_job():
     script = """
 import mpiqdcsg, time
@@ -135,6 +141,7 @@ def test_bad_input_is_one_message_and_status_2(mpi):
         pytest.param({"FAULT_AT_START": "time.sleep(999)"}, "rank 1 on", marks=pytest.mark.full),
     ],
 )
+@pytest.mark.slow
 def test_a_rank_that_hangs_ends_the_job(mpi, fault, told):
     job = faulty(mpi, *ENDLESS, "--stall-timeout", 2, ranks=3, **fault)
     done = finish(job, status=1, timeout=90)
@@ -161,6 +168,7 @@ def local(agent, agents):
     run([*launcher(2, mpi), "-m", "mpiqdcsg", *options])
 
 
+@pytest.mark.slow
 def test_compiling_is_no_stall():
     cli(*ROUNDS, "--stall-timeout", 1, ranks=2, env={"NUMBA_CACHE_DIR": str(Path.cwd())})
     assert list(Path().rglob("*.nbi"))
@@ -177,6 +185,7 @@ def test_a_suspended_job_is_no_stall():
     finish(job)
 
 
+@pytest.mark.slow
 def test_two_jobs_cannot_write_one_folder():
     first = faulty(sys.executable, *ENDLESS, ranks=None, ROUND_SECONDS="0.05")
     try:
@@ -193,6 +202,7 @@ def test_two_jobs_cannot_write_one_folder():
     [["--dim", 5000], ["--dim", 5000, "--capture"], ["--monitor", 1]],
     ids=["checkpoint", "capture", "metrics"],
 )
+@pytest.mark.slow
 def test_a_full_disk_keeps_what_was_saved(options):
     if reason := hosts.obstacle():
         pytest.skip(reason)
@@ -241,6 +251,7 @@ OTHER_RELEASE += "runpy.run_module('mpiqdcsg', run_name='__main__')"
     ("second", "named"),
     [(["-m", "mpiqdcsg", "--bits", 3], "--bits"), (["-c", OTHER_RELEASE], "version")],
 )
+@pytest.mark.slow(sample=1)
 def test_ranks_that_disagree_are_refused(second, named):
     command = [*launcher(1), "-m", "mpiqdcsg", ":", *launcher(1)[1:], *second]
     assert f"the ranks disagree on {named}" in one_message(run(command, status=2))

@@ -26,6 +26,7 @@ def test_the_pytest_mpi_suite_runs_and_skips_nothing(interpreter):
     assert "skipped" not in output
 
 
+@pytest.mark.slow
 def test_the_same_frames_and_state_on_every_layout(interpreter):
     def outcome(name, start, *extra):
         options = f"--agents 25 --bits 5 --iterations 300 --capture --out {name}".split()

@@ -37,6 +37,7 @@ def test_it_gives_the_same_bits_and_resumes(python):
     assert contents("run") == contents(solve(agents=7, capture=True, iterations=60).folder)
 
 
+@pytest.mark.slow
 def test_a_hang_ends_the_job(python):
     command = [MPIRUN, "-n", 2, python, "-m", "mpiqdcsg", *FAULTY, "--stall-timeout", 1]
     done = run(command, env=FAULTY_PATH | {"FAULT": "time.sleep(999)"}, status=1)
@@ -44,6 +45,7 @@ def test_a_hang_ends_the_job(python):
 
 
 @pytest.mark.usefixtures("python")
+@pytest.mark.slow
 def test_its_launcher_is_refused_by_a_wheel_of_mpich():
     done = run([MPIRUN, "-n", 2, python_with("mpich"), "-m", "mpiqdcsg"], status=2)
     assert "do not belong together" in one_message(done)

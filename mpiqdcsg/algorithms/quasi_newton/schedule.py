@@ -34,8 +34,8 @@ class Schedule:
         dim, idle = setup.problem.dim, setup.idle_bytes if height else LONE_BYTES
         overhead = HEADER_BYTES + 2 * idle
         self.possible, self.quadratic = possible, quadratic
-        self.spare_bits = min(int(SPARE * 8 * idle / dim), MOST_SPARE_BITS) if height else MOST_BITS
-        """More for each gradient, once curvature lets a step use them."""
+        self.free_bits = min(int(SPARE * 8 * idle / dim), MOST_SPARE_BITS) if height else MOST_BITS
+        """What the links' latency lets each number have for nothing."""
         # Every hop codes its subtree's curvature again, and their errors add up.
         self.coarsest = next((n for n in (1, 2) if 4 ** FACTOR_BITS[n] >= 4 * height), 3)
         self.sweep_bytes = overhead + dim * setup.bits(0) / 8
@@ -43,8 +43,10 @@ class Schedule:
             sum(field.length for field in factors.fields(dim, b)) / self.sweep_bytes
             for b in FACTOR_BITS
         ]
-        if quadratic:  # the model is then as exact as its factor, and the vectors should be too
-            self.spare_bits = max(self.spare_bits, FACTOR_BITS[self.first()] - setup.bits(0))
+        # A constant Hessian's model is as exact as its factor, and the vectors should be too.
+        matching = (FACTOR_BITS[self.first()] - setup.bits(0)) * quadratic
+        self.spare_bits = max(self.free_bits, matching)
+        """More for each gradient and step, once curvature lets a step use them."""
         self.history = np.zeros((rows, 4))
         """The first slope; the sweep of the last curvature, and the slope then; how many so far."""
         self.state = {"history": self.history}

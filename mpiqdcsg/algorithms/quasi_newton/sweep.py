@@ -118,6 +118,7 @@ class QuasiNewton(Algorithm):
         self.kept[:] = self.trial[:] = other.kept
         self.root.memory["longest"] = norm(self.kept) or 1.0
         self.schedule.history[:, 0] = 0
+        self.schedule.spare_bits = self.schedule.free_bits  # a short way needs no fine steps
 
     @property
     def header(self) -> Header:
