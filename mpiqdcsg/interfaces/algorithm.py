@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
+from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces.arrays import Array, KeyedRows, aligned_zeros
 from mpiqdcsg.interfaces.channel import Opener
 from mpiqdcsg.interfaces.codec import Codec
@@ -84,6 +85,7 @@ class Algorithm(ABC):
     """
     exact: ClassVar[bool] = False
     """Whether it converges linearly to x* with full gradients, and so stops on a tolerance."""
+    needs_exact_gradients: ClassVar[bool] = False
     inherited: ClassVar[Sequence[str]] = ()
     """The arrays of `state` that it wants in `Setup.earlier`."""
 
@@ -102,6 +104,11 @@ class Algorithm(ABC):
     The stop test then needs no measurement."""
 
     def __init__(self, setup: Setup) -> None:
+        if self.needs_exact_gradients and setup.problem.sampled:
+            other = "pg-extra" if setup.problem.terms else "primal-dual"
+            raise InputError(
+                f"{self.name} needs exact gradients. Give --batch full, or use {other}."
+            )
         self.setup = setup
         self.problem = setup.problem
         self.X = setup.start

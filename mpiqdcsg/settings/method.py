@@ -78,7 +78,12 @@ class Method:
         }
         needed = {condition: what for condition, what in CONDITIONS.items() if present[condition]}
         needed |= {need: control.title for control in controls for need in control.requirements}
-        able = [name for name, other in algorithms.ALL.items() if needed.keys() <= other.tolerates]
+        sampled = problem and problem.sampled
+        able = [
+            name
+            for name, other in algorithms.ALL.items()
+            if needed.keys() <= other.tolerates and not (sampled and other.needs_exact_gradients)
+        ]
         advice = (
             f"Choose from: {', '.join(able)}."
             if able

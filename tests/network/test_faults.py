@@ -79,7 +79,9 @@ def test_the_default_fits_heterogeneous_data(faults):
 @pytest.mark.parametrize("algorithm", ["quasi-newton", "nids", "tracking", "qdcsg", "pg-extra"])
 def test_a_method_that_cannot_cope_is_refused(algorithm, faults):
     with pytest.raises(InputError, match=r"cannot cope with.*Choose from: admm, primal-dual"):
-        solve(algorithm=algorithm, **faults)
+        solve(algorithm=algorithm, batch="full", **faults)
+    with pytest.raises(InputError, match=r"Choose from: primal-dual\."):
+        solve(algorithm=algorithm, batch=2, **faults)
 
 
 def test_options_that_would_do_nothing_are_refused():

@@ -16,7 +16,6 @@ import numpy as np
 from mpiqdcsg.algorithms.admm.links import Links
 from mpiqdcsg.algorithms.preconditioning import PRECONDITION, variables_for
 from mpiqdcsg.algorithms.primal_dual.curvature import survey
-from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Algorithm, Array, Setup
 from mpiqdcsg.vectors import dots, norms
 
@@ -31,15 +30,13 @@ class Admm(Algorithm):
     codec = "rotated"
     accepts = frozenset({"rotated", "precise"})
     tolerates = frozenset({"changing", "sleep", "delay", "l1", "bounds", "prox"})
-    exact = True
+    exact = needs_exact_gradients = True
     constants = PRECONDITION
     inherited = ("now", "rho")
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         problem, partition, network = self.problem, setup.partition, setup.network
-        if problem.sampled:
-            raise InputError("admm needs exact gradients. Give --batch full, or use pg-extra.")
         self.variables = variables_for(setup)
         self.X = self.variables.from_problem(self.X)
         self.channel = setup.open("x", difference=True)

@@ -21,7 +21,6 @@ from mpiqdcsg.algorithms.quasi_newton.links import Links, Sweep
 from mpiqdcsg.algorithms.quasi_newton.root import Heard, Root
 from mpiqdcsg.algorithms.quasi_newton.schedule import FACTOR_BITS, Schedule
 from mpiqdcsg.algorithms.quasi_newton.variables import Space
-from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Algorithm, Array, Codes, Field, KeyedRows, Report, Setup
 from mpiqdcsg.vectors import dots, norm, ratio
 
@@ -34,17 +33,13 @@ class QuasiNewton(Algorithm):
     codec = "rotated"
     accepts = frozenset({"rotated"})
     tolerates = frozenset({"directed", "asymmetric", "l1", "bounds"})
-    exact = True
+    exact = needs_exact_gradients = True
     constants = PRECONDITION
     inherited = ("root.moves", "root.changes", "root.factor", "root.span")
 
     def __init__(self, setup: Setup) -> None:
         super().__init__(setup)
         problem, agents, dim = self.problem, setup.partition.agents, self.problem.dim
-        if problem.sampled:
-            raise InputError(
-                f"{self.name} needs exact gradients. Give --batch full, or use primal-dual."
-            )
         curved = dim <= WIDEST and setup.partition.total * dim**2 <= MOST_NUMBERS
         # Newton's steps would drift far along a flat direction, to a wild one of the optima.
         held = problem.penalty is not None and bool(problem.penalty.l1.any())
