@@ -78,7 +78,7 @@ class Method:
         }
         needed = {condition: what for condition, what in CONDITIONS.items() if present[condition]}
         needed |= {need: control.title for control in controls for need in control.requirements}
-        sampled = problem and problem.sampled
+        sampled = _is_sampled(settings, problem)
         able = [
             name
             for name, other in algorithms.ALL.items()
@@ -109,7 +109,7 @@ def usual(
     bits = {settings.bits or codec.default_bits, *(settings.bit_schedule or {}).values()}
     controlled = settings.budget or settings.momentum or settings.average_every or settings.controls
     obstacles = [
-        (problem and problem.sampled) or isinstance(settings.batch, int) or settings.gradient_bits,
+        _is_sampled(settings, problem),
         settings.drop or (network and network.period != 1),
         settings.codec and codecs.find(settings.codec) is not codec,
         not bits <= set(codec.bits),
@@ -117,6 +117,12 @@ def usual(
         controlled or settings.local_steps > 1,
     ]
     return best.name if not any(obstacles) else "push-sum" if settings.directed else "primal-dual"
+
+
+def _is_sampled(settings: Settings, problem: Problem | None) -> bool:
+    return bool(
+        (problem and problem.sampled) or isinstance(settings.batch, int) or settings.gradient_bits
+    )
 
 
 def own_constants(given: Mapping[str, Any]) -> dict[str, Option]:
