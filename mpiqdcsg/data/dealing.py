@@ -172,17 +172,17 @@ class Dealer:
             return partition.comm.run_or_raise_all(lambda: _encode(tables, schema)), None
 
         def divide() -> tuple[Portion, list[Array]]:
-            targets, classes = schema.targets(tables[0]), schema.classes is not None
             agents = len(self.everyone) if training else partition.total
-            parts = splits.divide(self.split, targets, classes, agents, self.seed)
-            whole = _encode(tables, schema, parts)
-            parts = np.split(np.arange(len(targets)), whole.starts[1:-1])
+            classes = schema.classes is not None
+            whole = _encode(
+                tables, schema, lambda y: splits.divide(self.split, y, classes, agents, self.seed)
+            )
+            parts = np.split(np.arange(len(whole.targets)), whole.starts[1:-1])
             return whole, [parts[number] for number in self.numbers] if training else parts
 
         def portion(agents: Array) -> Portion:
-            return (
-                whole if len(agents) == len(whole.counts) else whole.of([parts[a] for a in agents])
-            )
+            everyone = len(agents) == len(whole.counts)
+            return whole if everyone else whole.of([parts[agent] for agent in agents])
 
         nothing: Any = (None, [])
         whole, parts = partition.comm.run_or_raise_all(
@@ -200,14 +200,17 @@ class Dealer:
         return portion.of(kept), portion.of(held)
 
 
-def _encode(tables: list[Table], schema: Schema, parts: Sequence[Array] = ()) -> Portion:
-    """Each agent's table as numbers, or else each one's part of a single table.
+def _encode(
+    tables: list[Table], schema: Schema, divide: Callable[[Array], list[Array]] | None = None
+) -> Portion:
+    """Each agent's table as numbers, or else its part of one table, as `divide` cuts the targets.
 
     The list is emptied, to free their memory.
     """
+    targets = [schema.targets(table) for table in tables]
+    parts = divide(targets[0]) if divide else []
     order = np.concatenate(parts) if parts else None
     features = [schema.features(table, order) for table in tables]
-    targets = [schema.targets(table) for table in tables]
     found = {role: [extras.values_of(table, role) for table in tables] for role in tables[0].extras}
     if schema.offset and any(part is None for part in found.get(OFFSET, [None])):
         raise InputError(f"{tables[0].source} has no offsets, which {schema.source} has.")

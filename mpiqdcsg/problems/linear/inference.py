@@ -44,9 +44,8 @@ def variances(
         rows, rows.weighted(loss.least_curvature(rows.scores(X), rows.targets, 0))
     )
     slack = max(SLACK * prior.least * X.shape[1] ** 2, 1e-18)
-    if (
-        total := sums.reduce_matrices(H, slack, prior if prior.roots and prior.least else None)
-    ) is None:
+    refinable = prior if prior.roots and prior.least else None
+    if (total := sums.reduce_matrices(H, slack, refinable)) is None:
         return None
     scale = np.sqrt(np.where(total.H.diagonal() > 0, total.H.diagonal(), 1.0))
     values, vectors = np.linalg.eigh(total.H / np.outer(scale, scale))
