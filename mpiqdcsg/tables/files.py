@@ -4,19 +4,20 @@ import bz2
 import gzip
 import io
 import lzma
-import subprocess
+import pickle
 import sys
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from subprocess import DEVNULL, PIPE, Popen
 from typing import IO, Any
 
 import numpy as np
 
 from mpiqdcsg.errors import InputError
 
-_TRIAL = f"import sys, {__name__} as files; files.load_matlab(files.Path(sys.argv[1]))"
+_CHILD = f"import sys, {__name__} as files; files.send_matlab(files.Path(sys.argv[1]))"
 _SPARSE_PARTS = ("data", "indices", "indptr", "row", "col", "coords", "offsets", "shape", "format")
 
 
@@ -39,9 +40,12 @@ def opening(origin: object) -> Iterator[None]:
     except InputError:
         raise
     except Exception as error:
-        cause = str(getattr(error, "strerror", None) or error).strip() or "it is damaged"
-        cause = f"it lacks {cause}" if isinstance(error, KeyError) else cause
-        raise InputError(f"cannot read {origin}: {cause.splitlines()[0][:200]}") from None
+        raise InputError(f"cannot read {origin}: {_cause(error)}") from None
+
+
+def _cause(error: Exception) -> str:
+    cause = str(getattr(error, "strerror", None) or error).strip() or "it is damaged"
+    return (f"it lacks {cause}" if isinstance(error, KeyError) else cause).splitlines()[0][:200]
 
 
 def suffix(path: Path) -> str:
@@ -89,22 +93,37 @@ def _archive(path: Path) -> dict[str, Any]:
     return found
 
 
-def load_matlab(path: Path) -> dict[str, Any]:
+def _matlab(path: Path) -> dict[str, Any]:
+    """A damaged file can crash SciPy's reader, so only a child process ever parses it."""
+    command, home = [sys.executable, "-c", _CHILD, str(path.absolute())], Path(__file__).parents[2]
+    with Popen(command, cwd=home, stdout=PIPE, stderr=DEVNULL) as child:
+        assert child.stdout
+        try:
+            found: dict[str, Any] | str = pickle.load(child.stdout)
+        except (EOFError, pickle.UnpicklingError):
+            found = "it is damaged, or too large for the memory"
+    if isinstance(found, str):
+        raise ValueError(found)
+    return found
+
+
+def send_matlab(path: Path) -> None:
+    """The child's part: pipe the file's arrays to the parent, or else why it cannot be read."""
+    found: dict[str, Any] | str
+    try:
+        found = _matlab_arrays(path)
+    except NotImplementedError:
+        found = "MATLAB's format 7.3 is not read. Save it with -v7."
+    except Exception as error:
+        found = _cause(error)
+    pickle.dump(found, sys.stdout.buffer, protocol=5)
+
+
+def _matlab_arrays(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
     with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-        try:
-            return loadmat(file, simplify_cells=True)
-        except NotImplementedError:
-            raise ValueError("MATLAB's format 7.3 is not read. Save it with -v7.") from None
-
-
-def _matlab(path: Path) -> dict[str, Any]:
-    """A damaged file can crash SciPy's reader, so another process tries it first."""
-    trial, home = [sys.executable, "-c", _TRIAL, str(path.absolute())], Path(__file__).parents[2]
-    if subprocess.run(trial, cwd=home, capture_output=True).returncode < 0:
-        raise ValueError("it is damaged")
-    found = load_matlab(path)
+        found = loadmat(file, simplify_cells=True)
     for struct in [value for value in found.values() if isinstance(value, dict)]:
         found |= struct
     found = {name: value for name, value in found.items() if getattr(value, "ndim", 0)}

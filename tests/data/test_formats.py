@@ -154,6 +154,17 @@ def test_matlab_files(form, names):
     refused("a.mat", "cannot read a.mat")
 
 
+def test_a_matlab_file_cannot_crash_the_process_that_asks_for_it(monkeypatch):
+    monkeypatch.delattr(scipy.io, "loadmat")  # what it does out of bounds varies between processes
+    scipy.io.savemat("a.mat", {"X": np.eye(3), "y": [1.0, 0, 4]})
+    assert whole("a.mat").rows.targets.tolist() == [1, 0, 4]
+    content, nine_doubles = Path("a.mat").read_bytes(), np.uint32([9, 72]).tobytes()
+    Path("a.mat").write_bytes(content.replace(nine_doubles, np.uint32([8, 72]).tobytes()))
+    refused("a.mat", "cannot read a.mat")  # 8 is a reserved type
+    Path("a.mat").write_bytes(content[:124] + b"\0\2IM")
+    refused("a.mat", "Save it with -v7")
+
+
 def test_matlab_cells_and_targets_in_any_shape():
     towns = np.array(["Oslo", "", "Rome", "Oslo"], object)
     scipy.io.savemat("a.mat", {"town": towns, "y": [1.0, 2, 4, 8]})
