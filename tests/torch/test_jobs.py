@@ -157,7 +157,7 @@ def test_ranks_share_their_hosts_cores(monkeypatch):
     script = (
         "import torch; from mpiqdcsg.torch import GossipOptimizer\n"
         "GossipOptimizer(torch.optim.SGD(torch.nn.Linear(1, 1).parameters()))\n"
-        "print(torch.get_num_threads(), end=' ')"
+        "print(f'{torch.get_num_threads()} ', end='')"  # one write, so that ranks cannot interleave
     )
     threads = launching.python("-c", script, ranks=2).stdout.split()
-    assert sum(map(int, threads)) <= max(2, os.cpu_count())
+    assert len(threads) == 2 and sum(map(int, threads)) <= max(2, os.cpu_count())
