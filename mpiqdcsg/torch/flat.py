@@ -19,6 +19,7 @@ class FlatView:
         double = any(real(tensor).dtype == torch.float64 for tensor in self.tensors)
         self.dtype = np.dtype(np.float64 if double else np.float32)
         self._addresses: list[int] = []
+        self._views: list[Array | None] = []
 
     def host(self, tensor: Tensor) -> Array:
         """Its values in order. One on another device, or of another type or order, is copied."""
