@@ -83,6 +83,6 @@ def _count(tally: Array, clipped: int, k: int) -> None:
 
 @kernel
 def _restore(codes: Array, low: float, delta: float, out: Array) -> None:
-    flat, values = codes.reshape(-1), out.reshape(-1)
-    for j in range(len(flat)):
+    flat, values = codes.flat, out.flat
+    for j in range(codes.size):
         values[j] = low + flat[j] * delta

@@ -1,7 +1,7 @@
 """summary.json."""
 
+import functools
 import platform
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -59,10 +59,7 @@ def summarise(
             "method": job.algorithm.version,
             "python": platform.python_version(),
             "mpi": library(),
-            **{
-                name: sys.modules[name].__version__
-                for name in ("mpi4py", "numpy", "numba", "bitarray")
-            },
+            **_libraries(),
         },
     }
     objective = metrics["objective"]
@@ -75,3 +72,10 @@ def summarise(
     own_step = bool(job.method.constants.get("step"))
     findings = Findings(accuracy.cause, worse_than, bool(best < 0.99 * earlier), own_step)
     return plain(summary | {"message": failure_message(summary, clipping, findings)})
+
+
+@functools.cache
+def _libraries() -> dict[str, str]:
+    from importlib.metadata import version  # slow to import, and only rank 0 needs it
+
+    return {name: version(name) for name in ("mpi4py", "numpy", "numba", "bitarray")}

@@ -1,7 +1,8 @@
-"""The decorators, which put off importing numba until a kernel is first used."""
+"""The decorators. A kernel gets machine code for each signature that it is called with."""
 
 import functools
 import hashlib
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -12,32 +13,37 @@ from mpiqdcsg.jit.timing import COMPILING
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_entries: dict[object, Callable[..., Any]] = {}
-
 
 class Kernel(functools.partial[Any]):
     """Stands in for a compiled function. Being a partial, it adds no Python frame to a call."""
 
     function: Callable[..., Any]
-    options: dict[str, Any]
+    forceinline: bool
+    plain: Callable[..., Any] | None
 
-    def __new__(cls, function: Callable[..., Any], /, **options: Any) -> "Kernel":
-        self = super().__new__(cls, lambda *arguments: self.compiled(*arguments))
-        self.function, self.options = function, options
+    def __new__(
+        cls,
+        function: Callable[..., Any],
+        /,
+        forceinline: bool = False,
+        plain: Callable[..., Any] | None = None,
+    ) -> "Kernel":
+        self = super().__new__(cls, lambda *arguments: self._specialise(*arguments))
+        self.function, self.forceinline, self.plain = function, forceinline, plain
         return self
 
-    @functools.cached_property
-    def compiled(self) -> Any:
-        COMPILING.start()
-        try:
-            from mpiqdcsg.jit.compiler import compiled
+    def _specialise(self, *arguments: Any) -> Any:
+        """Put a function for such arguments first. It passes any others on to those before it."""
+        if os.environ.get("NUMBA_DISABLE_JIT", "") not in ("", "0"):
+            found = self.plain or self.function
+        else:
+            with COMPILING:
+                from mpiqdcsg.jit.loader import function_for
 
-            found = compiled(self.function, _digest(self), Kernel, **self.options)
-        finally:
-            COMPILING.stop()
+                found = function_for(self, _digest(self), arguments, otherwise=self.func)
         # The only way to give a partial its function after it was made.
         self.__setstate__((found, (), None, self.__dict__))  # type: ignore[attr-defined]
-        return found
+        return found(*arguments)
 
 
 def kernel(function: Function) -> Function:
@@ -55,23 +61,14 @@ def intrinsic(plain: Callable[..., Any]) -> Callable[[Callable[..., Any]], Calla
     return lambda generator: Kernel(generator, plain=plain)
 
 
-def bound(function: Callable[..., Any], *arguments: Any) -> Callable[[], Any]:
-    """A kernel's call with these very arguments, whose types are then looked up only once."""
-    kinds = ((a.dtype, a.ndim, a.flags.num) if hasattr(a, "dtype") else type(a) for a in arguments)
-    if (key := (function, *kinds)) not in _entries:
-        from mpiqdcsg.jit.compiler import specialised
-
-        _entries[key] = specialised(cast(Kernel, function).compiled, arguments)
-    return functools.partial(_entries[key], *arguments)
-
-
 def _digest(value: Any) -> str:
     """Of all that a kernel is compiled from. One made in a function has its free variables too."""
     if type(value) is not Kernel:
         return repr(value)
     function = value.function
     free = [_digest(cell.cell_contents) for cell in function.__closure__ or ()]
-    return f"{source_digest(sys.modules[function.__module__])} {function.__name__} {free}"
+    source = source_digest(sys.modules[function.__module__])
+    return f"{source} {function.__name__} {function.__code__.co_firstlineno} {free}"
 
 
 @functools.cache

@@ -4,16 +4,16 @@ import time
 
 
 class Stopwatch:
-    """It runs from the outermost `start` to its `stop`. Another thread may read it meanwhile."""
+    """It runs inside `with`. Another thread may read it meanwhile."""
 
     def __init__(self) -> None:
         self.spent = 0.0
         self.starts: list[float] = []
 
-    def start(self) -> None:
+    def __enter__(self) -> None:
         self.starts.append(time.perf_counter())
 
-    def stop(self) -> None:
+    def __exit__(self, *_: object) -> None:
         began = self.starts.pop()
         self.spent += 0 if self.starts else time.perf_counter() - began
 

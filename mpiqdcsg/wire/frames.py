@@ -9,7 +9,7 @@ from bitarray import bitarray
 
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array, Field, aligned_zeros
-from mpiqdcsg.jit import bound, kernel
+from mpiqdcsg.jit import kernel
 from mpiqdcsg.wire.simd import SLACK, pack_groups, unpack_groups
 
 SHORT_BITS = 512
@@ -46,7 +46,9 @@ class Frames:
         # Pieces take turns, so those that are alike share their codewords' memory.
         rows = sent + received
         codes = {fields: [_codewords(rows, count) for count, _ in fields] for fields in set(pieces)}
-        pack = (_spread, self._spread) if self.short else (_pack, self.bytes)
+        pack = (
+            (_spread, np.frombuffer(self._spread, np.uint8)) if self.short else (_pack, self.bytes)
+        )
         self.packers = self._transfers(pieces, codes, sent, *pack)
         """For the frames sent. Call them in order, and then `seal` if the frames are short."""
         self.unpackers = self._transfers(pieces, codes, rows, _unpack, self.bytes)
@@ -63,13 +65,14 @@ class Frames:
         codes: dict[tuple[Field, ...], list[Array]],
         rows: int,
         move: Callable[..., None],
-        buffer: Array | bytearray,
+        buffer: Array,
     ) -> list[Transfer]:
-        transfers, offset = [], 0
+        transfers: list[Transfer] = []
+        offset = 0
         for fields in pieces:
             arrays, calls = [array[:rows] for array in codes[fields]], []
             for array, field in zip(arrays, fields, strict=True):
-                calls.append(bound(move, array, int(field.bits), buffer, self.starts, offset))
+                calls.append(partial(move, array, int(field.bits), buffer, self.starts, offset))
                 offset += field.length
             transfers.append((arrays, calls[0] if len(calls) == 1 else partial(_in_turn, calls)))
         return transfers
@@ -77,9 +80,8 @@ class Frames:
 
 def _codewords(rows: int, count: int) -> Array:
     """With the slack that packing and unpacking run into."""
-    return aligned_zeros((rows * count + SLACK // 4,), np.uint32)[: rows * count].reshape(
-        rows, count
-    )
+    padded = aligned_zeros((rows * count + SLACK // 4,), np.uint32)
+    return padded[: rows * count].reshape(rows, count)
 
 
 def _in_turn(calls: Sequence[Callable[[], None]]) -> None:
@@ -88,7 +90,7 @@ def _in_turn(calls: Sequence[Callable[[], None]]) -> None:
 
 
 @kernel
-def _spread(codes: Array, bits: int, out: bytearray, starts: Array, offset: int) -> None:
+def _spread(codes: Array, bits: int, out: Array, starts: Array, offset: int) -> None:
     """A byte for each bit, as `bitarray.pack` takes them. The padding stays zero."""
     for i in range(codes.shape[0]):
         at = np.uint64(8 * (starts[i] + offset))

@@ -1,11 +1,12 @@
 """Compiling, the cache, and running without either. Each uses numba beyond its documented interface
-(see mpiqdcsg/jit/internals.py), so these tests are the ones to fail when numba changes."""
+(see mpiqdcsg/jit/compiler.py), so these tests are the ones to fail when numba changes."""
 
 import json
+import shutil
 from pathlib import Path
 
 import pytest
-from launching import finish, launcher, python, start
+from launching import ROOT, finish, launcher, python, start
 
 from mpiqdcsg import algorithms, codecs
 
@@ -20,8 +21,7 @@ def total(x):
 
 def main(dtype):
     found = total(np.array([1, 2], dtype))
-    statistics = total.compiled.stats
-    print(found, len(statistics.cache_hits), "numba.np.linalg" in sys.modules)
+    print(found, "compiled" if "numba" in sys.modules else "loaded")
 """
 CALLEE = "from mpiqdcsg.jit import kernel\n\n@kernel\ndef scaled(x):\n    return {} * x\n"
 CACHE = {"NUMBA_CACHE_DIR": "cache", "PYTHONDONTWRITEBYTECODE": "1"}
@@ -39,21 +39,54 @@ def command(dtype="int64", before=""):
 
 
 def call(*arguments, **env):
-    """The kernel's result, its hits in the cache, and whether numba's array library was loaded."""
+    """The kernel's result, and whether numba was needed."""
     return python(*command(*arguments), env=CACHE | env).stdout.split()
 
 
-def test_a_cached_kernel_loads_without_the_array_library(modules):
-    assert call() == ["30", "0", "True"]
-    assert call() == ["30", "1", "False"]
+def test_a_cached_kernel_loads_without_numba(modules):
+    assert call() == ["30", "compiled"]
+    assert call() == ["30", "loaded"]
 
 
 def test_editing_a_called_kernel_or_a_constant_recompiles_the_caller(modules):
-    assert call()[:2] == ["30", "0"]
+    assert call() == ["30", "compiled"]
     Path("callee.py").write_text(CALLEE.format(20))
-    assert call()[:2] == ["60", "0"]
+    assert call() == ["60", "compiled"]
     Path("limits.py").write_text("OFFSET = 1")
-    assert call()[:2] == ["61", "0"]
+    assert call() == ["61", "compiled"]
+
+
+def test_a_damaged_file_is_compiled_again(modules):
+    call()
+    (file,) = Path("cache").rglob("*.kernel")
+    whole = file.read_bytes()
+    for damaged in whole[: len(whole) // 2], whole[:99] + bytes(20) + whole[119:]:
+        file.write_bytes(damaged)
+        assert call() == ["30", "compiled"]
+    assert call() == ["30", "loaded"]
+
+
+def test_a_failing_kernel_raises_whether_compiled_or_loaded():
+    Path("failing.py").write_text(
+        "from mpiqdcsg.jit import kernel\n"
+        "@kernel\ndef count(step):\n    return len(range(0, 6, step))\n"
+        "print(count(2))\ncount(0)"
+    )
+    for _ in range(2):
+        done = python("failing.py", env=CACHE, status=1)
+        assert done.stdout == "3\n" and "NUMBA_DISABLE_JIT=1" in done.stderr
+
+
+@pytest.mark.slow
+def test_one_rank_compiles_for_all_and_any_rank_for_itself(modules):
+    Path("ranks.py").write_text(
+        "import sys, numpy as np, caller\nfrom mpi4py.MPI import COMM_WORLD as world\n"
+        "world.Barrier()\ncaller.total(np.ones(2))\n"
+        "compiled = world.gather('numba' in sys.modules)\n"
+        "own = world.gather(caller.total(np.ones(2, int)) if world.rank == 2 else None)\n"
+        "if world.rank == 0:\n    print(sum(compiled), own)"
+    )
+    assert python("ranks.py", ranks=3, env=CACHE).stdout == "1 [None, None, 20]\n"
 
 
 def test_kernels_made_by_one_function_are_cached_apart(modules):
@@ -67,6 +100,21 @@ def test_kernels_made_by_one_function_are_cached_apart(modules):
     assert python("made.py", env=CACHE).stdout.split() == ["20", "25"]
 
 
+def test_kernels_from_different_processes_never_link_to_each_others_parts():
+    """numba gives both long callees one name, since each is the first that its process compiles."""
+    Path("made.py").write_text(
+        "import sys, numpy as np\nfrom mpiqdcsg.jit import kernel\n"
+        "def make(shift):\n"
+        "    @kernel\n    def inner(x):\n        for i in range(len(x)):\n"
+        + "            x[i] = np.sqrt(x[i] * x[i]) + shift\n"
+        * 40
+        + "    return kernel(lambda x, y: (inner(x), inner(y), x[0] + y[0])[2])\n"
+        "print(*(make(int(shift))(np.zeros(9), np.zeros(9)) for shift in sys.argv[1:]))"
+    )
+    found = [python("made.py", *shifts, env=CACHE).stdout for shifts in ("1", "2", "12")]
+    assert found == ["80.0\n", "160.0\n", "80.0 160.0\n"]
+
+
 @pytest.mark.slow
 def test_hosts_that_share_a_cache_never_write_one_file_for_different_code(modules):
     """Each host has its own lock. Whatever their race, files of one name are then for one key."""
@@ -78,7 +126,7 @@ def test_hosts_that_share_a_cache_never_write_one_file_for_different_code(module
     names = []
     for host, (dtype, env) in hosts.items():
         call(dtype, **env, NUMBA_CACHE_DIR=host)
-        names.append({path.name for path in Path(host).rglob("*.nb?")})
+        names.append({path.name for path in Path(host).rglob("*.kernel")})
     assert all(names) and len(set.union(*names)) == sum(map(len, names))
 
     racing = [
@@ -87,8 +135,8 @@ def test_hosts_that_share_a_cache_never_write_one_file_for_different_code(module
     ]
     assert [float(finish(process).stdout.split()[0]) for process in racing] == [30] * 3
     for dtype, env in hosts.values():
-        found, hits, _ = call(dtype, **env)
-        assert (float(found), hits) == (30, "1")
+        found, how = call(dtype, **env)
+        assert (float(found), how) == (30, "loaded")
 
 
 def test_it_runs_where_nothing_can_be_locked(modules):
@@ -97,13 +145,14 @@ def test_it_runs_where_nothing_can_be_locked(modules):
 
 
 def test_with_no_other_folder_it_caches_in_a_private_temporary_one_or_not_at_all(modules, tmp_path):
-    Path("__pycache__").touch()  # a file in a folder's place stops even root
+    shutil.copytree(ROOT / "mpiqdcsg", "mpiqdcsg", ignore=shutil.ignore_patterns("__pycache__"))
+    Path("mpiqdcsg/jit/__pycache__").touch()  # a file in a folder's place stops even root
     nowhere = dict.fromkeys(("NUMBA_CACHE_DIR", "HOME", "XDG_CACHE_HOME"), "/dev/null/none")
     nowhere["TMPDIR"] = str(tmp_path)
-    assert [call(**nowhere)[:2] for _ in range(2)] == [["30", "0"], ["30", "1"]]
+    assert [call(**nowhere) for _ in range(2)] == [["30", "compiled"], ["30", "loaded"]]
     (folder,) = tmp_path.glob("mpiqdcsg-*")
     folder.chmod(0o777)
-    assert call(**nowhere)[:2] == ["30", "0"]
+    assert call(**nowhere) == ["30", "compiled"]
 
 
 SCRIPT = """

@@ -171,7 +171,7 @@ def local(agent, agents):
 @pytest.mark.slow
 def test_compiling_is_no_stall():
     cli(*ROUNDS, "--stall-timeout", 1, ranks=2, env={"NUMBA_CACHE_DIR": str(Path.cwd())})
-    assert list(Path().rglob("*.nbi"))
+    assert list(Path().rglob("*.kernel"))
 
 
 @pytest.mark.full
