@@ -13,6 +13,7 @@ import sys
 from collections.abc import Sequence
 
 from mpiqdcsg.errors import Error, describe, unknown
+from mpiqdcsg.launcher import without_network_drivers
 
 COMMANDS = {
     "run": "solve a problem (the default command)",
@@ -45,7 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         command.declare(parser)
         parser.answer_questions(words)
 
-        from mpiqdcsg.transport import Comm
+        # Only here is the job wholly ours. A user's script may need UCX for a GPU's memory.
+        with without_network_drivers("btl", "pml"):
+            from mpiqdcsg.transport import Comm
 
         with Comm() as comm:
             arguments = comm.run_or_raise_all(lambda: parser.read(_unless_misspelt(name, words)))

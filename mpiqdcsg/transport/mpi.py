@@ -6,7 +6,7 @@ from typing import NoReturn
 import mpi4py
 
 from mpiqdcsg.errors import InputError
-from mpiqdcsg.launcher import LAUNCHERS, size_variable
+from mpiqdcsg.launcher import LAUNCHERS, size_variable, without_network_drivers
 
 # Over TCP, Open MPI imitates remote writes for long messages. On a slow link their handshakes
 # queue behind other frames, and a round takes almost twice as long.
@@ -17,7 +17,8 @@ _LOOK_FIRST = "OMPI_COMM_WORLD_SIZE" in os.environ
 if _LOOK_FIRST and mpi4py.rc.initialize:
     mpi4py.rc(initialize=False, finalize=True)
 try:
-    from mpi4py import MPI
+    with without_network_drivers("btl"):
+        from mpi4py import MPI
     from mpi4py.util import pkl5
 except (ImportError, RuntimeError) as error:
     raise InputError(
@@ -55,4 +56,5 @@ def _refuse(variable: str, symptom: str) -> NoReturn:
 if _LOOK_FIRST and not MPI.Is_initialized():
     if library().startswith("MPICH") and "--with-pmix" not in MPI.Get_library_version():
         _refuse("OMPI_COMM_WORLD_SIZE", "cannot join them")
-    MPI.Init_thread()
+    with without_network_drivers("btl"):
+        MPI.Init_thread()
