@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 from harness import HERE, duration, launching, seconds, table
+from scipy.sparse import csr_array
 
 from mpiqdcsg import build_network
 
@@ -41,17 +42,22 @@ def rows_file(rows: int) -> str:
 
 
 def networks() -> None:
+    """The floor is one product with the mixing matrix: linear work, on the same memory."""
     sizes = 10**4, 10**5, 10**6
-    build_network("grid", agents=400)  # loads the kernels
+    build_network("grid", agents=30_000)  # loads the kernels
 
-    def row(graph: str) -> list[str]:
-        return [
-            graph,
-            *(duration(seconds(partial(build_network, graph, agents=n), 1)) for n in sizes),
-        ]
+    def cell(graph: str, n: int) -> str:
+        network = build_network(graph, agents=n)
+        places = network.targets.astype(np.int32), network.sources.astype(np.int32)
+        product = partial(csr_array((network.weights(0).link, places)).dot, np.ones(n))
+        taken = seconds(partial(build_network, graph, agents=n), 2)
+        return f"{duration(taken)} ({taken / seconds(product, 9):,.0f})"
 
+    rows = (
+        [graph, *(cell(graph, n) for n in sizes)] for graph in ("ring", "tree", "grid", "random")
+    )
     header = ["graph", *(f"{n:,} agents" for n in sizes)]
-    table("Building a network", header, map(row, ("ring", "tree", "grid", "random")))
+    table("Building a network (÷ one product with its matrix)", header, rows)
 
 
 def main() -> None:

@@ -121,7 +121,9 @@ class Channels:
         """Bytes, and then messages, so far on each link out of this rank's agents."""
         total = np.zeros((2, len(self.streams.outward)), np.int64)
         if self.sums:
-            total += self.tree_totals @ self.sums.tree.uses[:, self.streams.outward]
+            uses = self.sums.tree.uses
+            used = np.flatnonzero((uses[0] | uses[1])[self.streams.outward])
+            total[:, used] = self.tree_totals @ uses[:, self.streams.outward[used]]
         return sum((channel.sent for channel in self.opened.values()), total)
 
     @property

@@ -176,6 +176,8 @@ def _network(
 
 def _spread(n: int, codes: Array, phase: Array, link: Array) -> Weights:
     """One phase's weights, on the links of all phases."""
+    if phase.size == codes.size:
+        return completed(n, codes, link)
     spread = np.zeros(codes.size)
     spread[np.searchsorted(codes, phase)] = link
     return completed(n, codes, spread)
@@ -197,5 +199,5 @@ def _fingerprint(
         chance = matched, *faults, int(seed)
     digest = hashlib.sha256(f"{cycle[0].own.size} {bool(directed)} {chance}".encode())
     for array in codes, *(weights.link for weights in cycle):
-        digest.update(array.tobytes())
+        digest.update(np.ascontiguousarray(array).data)
     return digest.hexdigest()

@@ -155,8 +155,9 @@ ORIENTED = ("random", "ring", "torus", "exponential")
 """The families that have a directed form. The others keep their links both ways."""
 
 
-def named(name: str, n: int, directed: bool, seed: int, place: int) -> Graph:
-    """The graph `family` or `family:K`, as graph number `place` of a cycle."""
+def named(name: str, agents: list[str], directed: bool, seed: int, place: int) -> Graph:
+    """The graph `family` or `family:K` on these agents, as graph number `place` of a cycle."""
+    n = len(agents)
     family, colon, number = name.partition(":")
     origin = f"--graph {name}"
     if colon and not (family in NUMBERED and number.isdecimal() and len(number) < 10):
@@ -172,4 +173,4 @@ def named(name: str, n: int, directed: bool, seed: int, place: int) -> Graph:
     else:
         codes = links(n, *FAMILIES[family](request))
         phases = [codes if directed and family in ORIENTED else both_ways(n, codes)]
-    return Graph(origin, [str(agent) for agent in range(n)], phases, notes=request.notes)
+    return Graph(origin, agents, phases, notes=request.notes)

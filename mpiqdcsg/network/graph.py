@@ -36,7 +36,7 @@ class Graph:
         return len(self.names)
 
     def union(self) -> Array:
-        return distinct(np.concatenate(self.phases))
+        return distinct(np.concatenate(self.phases)) if len(self.phases) > 1 else self.phases[0]
 
 
 @dataclass
@@ -70,7 +70,7 @@ def check_size(origin: str, agents: int, links: float = 0) -> None:
 def distinct(codes: Array) -> Array:
     # numpy.unique hashes, which is several times slower here, and it imports numpy.ma.
     codes = np.sort(codes)
-    return codes[np.diff(codes, prepend=-1) > 0]
+    return codes[np.append(codes[:1] >= 0, codes[1:] > codes[:-1])]
 
 
 def links(n: int, sources: Array, targets: Array) -> Array:

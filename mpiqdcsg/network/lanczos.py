@@ -18,6 +18,7 @@ from scipy.sparse.linalg import splu
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network.matrices import SHIFT, Matrix
 from mpiqdcsg.network.search import Neighbours, search
+from mpiqdcsg.triangular import add
 
 STEPS = 800
 LAST_RESORT = 20_000
@@ -49,7 +50,8 @@ def spectrum_ends(matrix: Matrix, null: Array) -> tuple[float, float]:
         largest = largest if largest.within(1e-9) else high
         if least.within(1e-5) and (largest.within(1e-9) or steps >= most):
             break
-        if steps >= most and null.size > LARGE and not _is_nearly_a_tree(operator):
+        rough = steps >= most or (least.within(0.02) and largest.within(0.02))
+        if rough and null.size > LARGE and not _is_nearly_a_tree(operator):
             least = Ritz(min(least.value, _by_distance(operator, null)), 0.0)
             break
         if steps >= most and (solve := _solver(operator)):
@@ -68,15 +70,17 @@ def _by_distance(operator: Any, null: Array) -> float:
 
     It is an upper bound: exact on a ring, and near on a mesh, where Lanczos's iteration is slowest.
     """
-    near = Neighbours(operator.indptr.astype(np.int64), operator.indices.astype(np.int64))
+    near = Neighbours(operator.indptr, operator.indices)
     levels = search(near, search(near, 0).order[-1]).depths
     if levels.min() < 0 or not levels.any():
         return math.inf
-    basis = sparse.csr_array(
-        (null / np.sqrt(np.bincount(levels, null**2))[levels], (np.arange(null.size), levels))
-    )
-    small = basis.T @ operator @ basis
-    return float(linalg.eigvalsh_tridiagonal(small.diagonal(), small.diagonal(1), "i", (1, 1))[0])
+    basis = null / np.sqrt(np.bincount(levels, null**2))[levels]
+    # A level is linked only to the next, so one product serves every third level.
+    products = (operator @ np.where(levels % 3 == third, basis, 0) for third in range(3))
+    bands = np.array([np.bincount(levels, basis * product) for product in products])
+    level = np.arange(bands.shape[1])
+    diagonal, beside = bands[level % 3, level], bands[level[1:] % 3, level[:-1]]
+    return float(linalg.eigvalsh_tridiagonal(diagonal, beside, "i", (1, 1))[0])
 
 
 def fixed_vector(drift: Matrix) -> Array:
@@ -96,19 +100,17 @@ def fixed_vector(drift: Matrix) -> Array:
 def _lanczos(apply: Callable[[Array], Array], null: Array) -> Iterator[tuple[int, Ritz, Ritz]]:
     """Ever better estimates of both ends of the spectrum, leaving out the unit vector `null`."""
 
-    def deflated(vector: Array) -> Array:
-        vector -= _dot(vector, null) * null
-        return vector
-
-    vector = deflated(np.random.default_rng(0).random(null.size) - 0.5)
+    vector = np.random.default_rng(0).random(null.size) - 0.5
+    add(vector, -_dot(vector, null), null)
     vector /= math.sqrt(_dot(vector, vector))
     previous, beta, report = vector, 0.0, 16
     alphas: list[float] = []
     betas: list[float] = []
     while True:
-        image = apply(vector) - beta * previous
+        add(image := apply(vector), -beta, previous)
         alphas.append(_dot(image, vector))
-        image = deflated(image - alphas[-1] * vector)
+        add(image, -alphas[-1], vector)
+        add(image, -_dot(image, null), null)
         beta = math.sqrt(_dot(image, image))
         exhausted = beta <= 1e-13 * max(alphas[0], alphas[-1])
         if exhausted or len(alphas) >= report:
@@ -116,7 +118,8 @@ def _lanczos(apply: Callable[[Array], Array], null: Array) -> Iterator[tuple[int
             yield len(alphas), _ritz(alphas, betas, tail, 0), _ritz(alphas, betas, tail, last)
             report += report // 2
         betas.append(beta)
-        previous, vector = vector, image / beta
+        image /= beta
+        previous, vector = vector, image
 
 
 def _ritz(alphas: list[float], betas: list[float], tail: float, index: int) -> Ritz:
@@ -144,10 +147,12 @@ def _solver(operator: Any) -> Callable[[Array], Array] | None:
     """Solves with the shifted matrix, unless its profile shows that factoring would cost much."""
     n = operator.shape[0]
     shifted = operator + SHIFT * sparse.identity(n)
-    pattern = sparse.csr_matrix(abs(shifted) + abs(shifted.T))
-    place = np.argsort(csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True))
-    reach = place - np.minimum.reduceat(place[pattern.indices], pattern.indptr[:-1])
-    if np.square(reach).sum() > FACTOR_WORK and not _is_nearly_a_tree(operator):
-        return None
+    if not _is_nearly_a_tree(operator):
+        pattern = sparse.csr_matrix(abs(shifted) + abs(shifted.T))
+        place = np.argsort(csgraph.reverse_cuthill_mckee(pattern, symmetric_mode=True))
+        reach = place - np.minimum.reduceat(place[pattern.indices], pattern.indptr[:-1])
+        if np.square(reach).sum() > FACTOR_WORK:
+            return None
     options = {"SymmetricMode": True}
-    return splu(shifted.tocsc(), "MMD_AT_PLUS_A", diag_pivot_thresh=0, options=options).solve
+    # Wider panels only pay on dense columns, and each of their columns takes memory for n rows.
+    return splu(shifted.tocsc(), "MMD_AT_PLUS_A", 0, panel_size=4, options=options).solve

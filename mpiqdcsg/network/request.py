@@ -72,12 +72,12 @@ def resolve(
         option = "--graph-format" if radius is None else "--radius"
         raise InputError(f"{option} describes a file, but --graph {parts[0]} is a name.")
     else:
-        whole = Graph(f"--graph {','.join(parts)}", [str(first + a) for a in range(size)], [])
+        whole = Graph(f"--graph {','.join(parts)}", [*map(str, range(first, first + size))], [])
     listed, notes = iter(whole.phases), whole.notes
     phases: list[Array] = []
     for place in range(len(parts)):
         if place in names:
-            built = families.named(names[place], whole.size, directed, seed, place)
+            built = families.named(names[place], whole.names, directed, seed, place)
             phases, notes = phases + built.phases, notes + built.notes
         else:
             phases.append(next(listed))

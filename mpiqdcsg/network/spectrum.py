@@ -17,8 +17,12 @@ def constants(
     n = mean.own.size
     if n == 1:
         return {"gap": 1.0, "lambda_min": 1.0, "connectivity": 1.0}
-    gap, lambda_min = _mixing(*ends(n, codes), mean, symmetric, directed)
-    found = gap, round(lambda_min, 10) + 0.0, laplacian_ends(n, edges)[0]
+    low, high = laplacian_ends(n, edges)
+    if symmetric and (weight := mean.link[0]) == mean.link.min() == mean.link.max():
+        gap, lambda_min = _symmetric_mixing(weight * low, weight * high)  # I − A = weight·L
+    else:
+        gap, lambda_min = _mixing(*ends(n, codes), mean, symmetric, directed)
+    found = gap, round(lambda_min, 10) + 0.0, low
     # These set step sizes, which must not depend on the last bits of a linear algebra library.
     gap, lambda_min, connectivity = (float(f"{value:.6g}") for value in found)
     return {"gap": gap, "lambda_min": lambda_min, "connectivity": connectivity}
@@ -37,8 +41,7 @@ def _mixing(
     n = mean.own.size
     drift = Matrix(1 - mean.own, targets, sources, -mean.link)
     if symmetric:
-        low, high = _ends(drift, np.ones(n))
-        return min(low, 2 - high), 1 - high
+        return _symmetric_mixing(*_ends(drift, np.ones(n)))
     # Where only columns sum to 1, A contracts in the norm weighted by its fixed vector π.
     root = np.sqrt(_fixed_vector(drift)) if directed else np.ones(n)
     link = mean.link * root[sources] / root[targets]
@@ -48,6 +51,11 @@ def _mixing(
     block = np.r_[targets, agents], n + np.r_[sources, agents], -np.r_[link, mean.own]
     doubled = Matrix(np.ones(2 * n), *_mirrored(*block))
     return _ends(doubled, np.tile(root, 2))[0], 1 - _ends(half, root)[1]
+
+
+def _symmetric_mixing(low: float, high: float) -> tuple[float, float]:
+    """The same, from the second least and the largest eigenvalue of I − A."""
+    return min(low, 2 - high), 1 - high
 
 
 def _mirrored(rows: Array, columns: Array, values: Array) -> tuple[Array, Array, Array]:

@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import pairwise
 from pathlib import Path
 from typing import IO, Any
 
@@ -112,11 +113,17 @@ def write_solution(
         np.lib.format.write_array_header_1_0(file, header)
         origin = file.tell()
         for agents, rows in blocks:
-            for agent, row in zip(agents.tolist(), rows, strict=True):
-                file.seek(origin + agent * row.nbytes)
-                file.write(np.ascontiguousarray(row, "<f8").data)
+            for first, last in _runs(agents, most=max(1, 2**17 // shape[1])):
+                file.seek(origin + 8 * shape[1] * int(agents[first]))
+                file.write(np.ascontiguousarray(rows[first:last], "<f8").data)
         file.seek(origin)
         return hashlib.file_digest(file, "sha256").hexdigest()  # type: ignore[call-overload]
+
+
+def _runs(agents: Array, most: int) -> Iterator[tuple[int, int]]:
+    """Where each run of at most `most` consecutive agents begins and ends."""
+    begins = (np.diff(agents, prepend=-2) != 1) | (np.arange(len(agents)) % most == 0)
+    return pairwise([*np.flatnonzero(begins).tolist(), len(agents)])
 
 
 def write_network(path: Path, network: Network) -> None:

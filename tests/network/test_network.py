@@ -193,6 +193,21 @@ def test_constants_of_rings_and_paths_in_closed_form(n):
     assert best == pytest.approx(1 - math.cos(angle / 2), rel=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("name", "connectivity", "lambda_min", "excess"),
+    [
+        ("ring", 4 * math.sin(math.pi / 2**15) ** 2, -1 / 3, 0),
+        ("torus:256", 4 * math.sin(math.pi / 256) ** 2, -3 / 5, 0.81),
+        ("grid:256", 4 * math.sin(math.pi / 512) ** 2, -3 / 5, 0.81),
+        ("hypercube", 2, -7 / 8, 0),
+    ],
+)
+def test_constants_of_large_graphs_are_near_upper_bounds(name, connectivity, lambda_min, excess):
+    found = build(name, agents=2**15).constants
+    assert -1e-4 < found["connectivity"] / connectivity - 1 < excess + 1e-4
+    assert found["lambda_min"] == pytest.approx(lambda_min, abs=0.01)
+
+
 @pytest.mark.parametrize("weights", ["metropolis", "best-constant"])
 @pytest.mark.parametrize(
     "graph",
