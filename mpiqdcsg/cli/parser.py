@@ -3,6 +3,7 @@
 import argparse
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NoReturn
 
 from mpiqdcsg.errors import InputError
@@ -12,6 +13,8 @@ from mpiqdcsg.settings.catalogue import groups
 from mpiqdcsg.settings.method import own_constants
 from mpiqdcsg.settings.synonyms import unknown_setting
 from mpiqdcsg.version import __version__
+
+QUESTIONS = {"-h", "--help", "--version"}
 
 
 class Parser(argparse.ArgumentParser):
@@ -42,8 +45,11 @@ class Parser(argparse.ArgumentParser):
 
     def answer_questions(self, words: Sequence[str]) -> None:
         """Print the help or the version, and exit, without starting MPI."""
-        for question in {"-h", "--help", "--version"}.intersection(words):
+        for question in QUESTIONS.intersection(words):
             if is_first_rank():
+                with suppress(InputError):  # whatever else is wrong, the question is answered
+                    rest = [word for word in words if word not in QUESTIONS]
+                    self._add_own_constants(self.parse_known_args(rest)[0])
                 self.parse_args([question])
             self.exit()
 
@@ -52,14 +58,8 @@ class Parser(argparse.ArgumentParser):
         words = [re.sub(r"^--\w[\w-]*", lambda name: name[0].replace("_", "-"), w) for w in words]
         words = words if getattr(self, "several", True) else _with_penalties_joined(words)
         arguments, extra = self.parse_known_args(words)
-        if extra and hasattr(self, "several"):
-            known = self._option_string_actions
-            own: dict[str, Option] = {}
-            for kind in vars(arguments).keys() & {"algorithm", "codec"}:
-                chosen = getattr(arguments, kind)
-                for choice in chosen if self.several else [chosen]:
-                    own |= own_constants({kind: choice})
-            self._add_group("", {name: own[name] for name in own if spelt(name) not in known})
+        if extra:
+            self._add_own_constants(arguments)
             arguments, extra = self.parse_known_args(words)
         for word in extra:
             if word.startswith("-"):
@@ -71,6 +71,16 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise InputError(f"{message}. See `{self.prog} --help`.")
+
+    def _add_own_constants(self, arguments: argparse.Namespace) -> None:
+        """The options of a user's own algorithm or codec."""
+        own: dict[str, Option] = {}
+        for kind in vars(arguments).keys() & {"algorithm", "codec"}:
+            chosen = getattr(arguments, kind)
+            for choice in chosen if self.several else [chosen]:
+                own |= own_constants({kind: choice})
+        new = {name: own[name] for name in own if spelt(name) not in self._option_string_actions}
+        self._add_group("constants of your algorithm and codec", new)
 
     def _add_group(self, title: str, options: Mapping[str, Option]) -> None:
         group = self.add_argument_group(title)

@@ -168,15 +168,18 @@ class Dealer:
     ) -> tuple[Portion, Portion | None]:
         """This rank's rows, and on rank 0 a copy of all if it is to `keep` one."""
         partition = self.partition
+
+        def own() -> Portion:
+            return _encode(tables, schema, [schema.targets(table) for table in tables])
+
         if _is_private(data):
-            return partition.comm.run_or_raise_all(lambda: _encode(tables, schema)), None
+            return partition.comm.run_or_raise_all(own), None
 
         def divide() -> tuple[Portion, list[Array]]:
             agents = len(self.everyone) if training else partition.total
-            classes = schema.classes is not None
-            whole = _encode(
-                tables, schema, lambda y: splits.divide(self.split, y, classes, agents, self.seed)
-            )
+            targets, classes = schema.targets(tables[0]), schema.classes is not None
+            shares = splits.divide(self.split, targets, classes, agents, self.seed)
+            whole = _encode(tables, schema, [targets], shares)
             parts = np.split(np.arange(len(whole.targets)), whole.starts[1:-1])
             return whole, [parts[number] for number in self.numbers] if training else parts
 
@@ -201,15 +204,13 @@ class Dealer:
 
 
 def _encode(
-    tables: list[Table], schema: Schema, divide: Callable[[Array], list[Array]] | None = None
+    tables: list[Table], schema: Schema, targets: list[Array], shares: Sequence[Array] = ()
 ) -> Portion:
-    """Each agent's table as numbers, or else its part of one table, as `divide` cuts the targets.
+    """Each agent's table as numbers, or else each agent's share of the rows of one table.
 
-    The list is emptied, to free their memory.
+    The list of tables is emptied, to free their memory.
     """
-    targets = [schema.targets(table) for table in tables]
-    parts = divide(targets[0]) if divide else []
-    order = np.concatenate(parts) if parts else None
+    order = np.concatenate(shares) if shares else None
     features = [schema.features(table, order) for table in tables]
     found = {role: [extras.values_of(table, role) for table in tables] for role in tables[0].extras}
     if schema.offset and any(part is None for part in found.get(OFFSET, [None])):
@@ -222,7 +223,7 @@ def _encode(
         for role, values in found.items()
     }
     tables.clear()
-    counts = np.array([*map(len, parts or targets)])
+    counts = np.array([*map(len, shares or targets)])
     return Portion(stack(features), np.concatenate(targets)[rows], counts, columns)
 
 

@@ -105,9 +105,8 @@ class Algorithm(ABC):
 
     def __init__(self, setup: Setup) -> None:
         if self.needs_exact_gradients and setup.problem.sampled:
-            other = "pg-extra" if setup.problem.terms else "primal-dual"
             raise InputError(
-                f"{self.name} needs exact gradients. Give --batch full, or use {other}."
+                f"{self.name} needs exact gradients. Give --batch full, or leave out --algorithm."
             )
         self.setup = setup
         self.problem = setup.problem

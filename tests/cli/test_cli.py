@@ -125,6 +125,16 @@ def test_a_repeated_list_option_adds_to_the_list():
     assert summary("run")["dim"] == 2
 
 
+@pytest.mark.parametrize("command", ["run", "sweep", "plan"])
+def test_the_help_lists_the_constants_of_a_users_algorithm(command):
+    Path("own.py").write_text(
+        "import mpiqdcsg\nclass Own(mpiqdcsg.Algorithm):\n    name = 'own'\n"
+        "    constants = {'inertia': mpiqdcsg.Option('how much it coasts', float, 'I')}"
+    )
+    assert "--inertia I" in cli(command, "--algorithm", "own:Own", "--help").stdout
+    assert "usage:" in cli(command, "--help", "--algorithm", "missing:Own", "--bits").stdout
+
+
 def test_only_one_rank_prints_the_help():
     assert cli("--help", ranks=3).stdout.count("usage:") == 1
 
