@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import sys
+import threading
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
@@ -12,6 +13,9 @@ from typing import Any, TypeVar, cast
 from mpiqdcsg.jit.timing import COMPILING
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+
+_LOADING = threading.RLock()
+"""Threads that loaded at once would each make an engine, and all but one would then be freed."""
 
 
 class Kernel(functools.partial[Any]):
@@ -37,7 +41,7 @@ class Kernel(functools.partial[Any]):
         if os.environ.get("NUMBA_DISABLE_JIT", "") not in ("", "0"):
             found = self.plain or self.function
         else:
-            with COMPILING:
+            with _LOADING, COMPILING:
                 from mpiqdcsg.jit.loader import function_for
 
                 found = function_for(self, _digest(self), arguments, otherwise=self.func)

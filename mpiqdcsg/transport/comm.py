@@ -4,9 +4,11 @@ import os
 import pickle
 import struct
 import sys
+import threading
 import time
 import zlib
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from enum import IntEnum
 from functools import partial
 from typing import Any, NoReturn, TypeVar, cast
@@ -21,6 +23,9 @@ U = TypeVar("U")
 
 GRACE_SECONDS = 1.0
 INLINE_BYTES, LARGE_BYTES = 76, 1 << 20
+_DUPLICATING = threading.Lock()
+"""MPI forbids two collectives at once on one communicator. Only a lone rank can order its threads
+by a lock: several might each choose another order."""
 
 
 class Tag(IntEnum):
@@ -40,7 +45,9 @@ class Comm:
     def __init__(self, comm: Any = None) -> None:
         if comm is None:
             check_launcher()
-        self.mpi = (MPI.COMM_WORLD if comm is None else comm).Dup()
+            comm = MPI.COMM_WORLD
+        with _DUPLICATING if comm.size == 1 else nullcontext():
+            self.mpi = comm.Dup()
         self.objects = pkl5.Intracomm(self.mpi)  # unlike plain pickling, it passes 2 GiB
         self.rank, self.size = self.mpi.rank, self.mpi.size
         self.sent = 0
