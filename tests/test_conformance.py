@@ -102,6 +102,7 @@ def test_bitwise_reproducible_on_any_number_of_ranks(full):
 
 
 @pytest.mark.parametrize(("algorithm", "codec"), [p for p in SOUND if algorithms.ALL[p[0]].exact])
+@pytest.mark.slow(sample=4)
 def test_exact_methods_need_no_tuning_on_heterogeneous_data(algorithm, codec):
     data = {"data": "sklearn:breast_cancer", "split": "sorted", "l2": 0.05, "agents": 8}
     result = mpiqdcsg.solve(algorithm=algorithm, codec=codec, graph="ring", tolerance=1e-3, **data)

@@ -10,7 +10,7 @@ ON_RANKS = ["shards.py", "sensors.py", "own_algorithm.py", "averaging.py", "assi
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
-@pytest.mark.slow(sample=4)
+@pytest.mark.slow(sample=1)
 def test_alone(example):
     if "import torch" in example.read_text() and not importlib.util.find_spec("torch"):
         pytest.skip("PyTorch is not installed")

@@ -306,7 +306,7 @@ def test_weights_follow_edge_betweenness():
     "options",
     [("--l1", 0.01), ("--drop", 0.3, "--bits", 2), ("--batch", 2, "--graph", "matchings")],
 )
-@pytest.mark.slow(sample=1)
+@pytest.mark.slow
 def test_the_same_bits_on_any_layout_and_across_a_checkpoint(options, full):
     """The pause falls while a mean crosses the tree."""
     common = "--data", "sklearn:iris", "--agents", 7, "--graph", "path", *options

@@ -212,6 +212,7 @@ for n, settings in enumerate(json.loads(sys.argv[2])):
 """
 
 
+@pytest.mark.slow
 def test_any_layout_and_a_break_give_the_same_frames_and_the_same_stop(full):
     runs = [CANCER | {"graph": graph} for graph in ("path", "star", "random")]
     runs += [CANCER | {"graph": "exponential", "directed": True}, CANCER | {"monitor": "off"}]

@@ -71,6 +71,7 @@ print("done")
 """
 
 
+@pytest.mark.slow
 def test_each_rank_fits_its_own_rows_and_gets_the_shared_model():
     Path("script.py").write_text(SCRIPT)
     assert python("script.py", ranks=3).stdout.count("done") == 3

@@ -148,7 +148,7 @@ SLOW_RUN = "-m mpiqdcsg --objective slow:local --algorithm dcsg --agents 2 --ite
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
-@pytest.mark.slow(sample=1)
+@pytest.mark.slow
 def test_a_terminal_gets_a_bar(ranks):
     Path("slow.py").write_text(SLOW)
     ours, theirs = pty.openpty()

@@ -70,6 +70,7 @@ def handed_on(tmp_path_factory):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_a_crashed_run_resumes_on_other_ranks(handed_on, case):
     assert contents(handed_on / case) == contents(solve(**CASES[case]).folder)
     assert summary(handed_on / case)["ranks"] == 2

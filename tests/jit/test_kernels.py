@@ -56,6 +56,7 @@ def test_editing_a_called_kernel_or_a_constant_recompiles_the_caller(modules):
     assert call() == ["61", "compiled"]
 
 
+@pytest.mark.slow
 def test_a_damaged_file_is_compiled_again(modules):
     call()
     (file,) = Path("cache").rglob("*.kernel")
@@ -100,6 +101,7 @@ def test_kernels_made_by_one_function_are_cached_apart(modules):
     assert python("made.py", env=CACHE).stdout.split() == ["20", "25"]
 
 
+@pytest.mark.slow
 def test_kernels_from_different_processes_never_link_to_each_others_parts():
     """numba gives both long callees one name, since each is the first that its process compiles."""
     Path("made.py").write_text(

@@ -50,7 +50,7 @@ def test_the_interfaces_carry_the_counted_frames_and_little_else(cluster, mpi):
     assert summary("run-50")["wall_seconds"] > 0.9 * 8 * frames / RATE, "the links are not slow"
 
 
-@pytest.mark.slow(sample=1)
+@pytest.mark.slow
 def test_only_the_first_host_needs_the_files(cluster, mpi):
     Path("private").mkdir()
     Path("private/graph.edges").write_text("".join(f"{n} {(n + 1) % 9}\n" for n in range(9)))
@@ -80,6 +80,7 @@ def test_a_cut_cable_ends_the_job(cluster, mpi):
     assert done.returncode != 0 and "stopped or cut off" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_pbs_script_given_pbss_variables(cluster):
     """No PBS runs here: this is the script's body, in the environment that PBS documents."""
     Path("nodes").write_text("node1\nnode2\nnode2\n")

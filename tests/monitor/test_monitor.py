@@ -140,6 +140,7 @@ def test_a_callback_sees_each_reading_and_may_stop_the_run():
 
 
 @pytest.mark.parametrize("settings", [{}, {"drop": 0.2}])
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rounds(settings):
     def peak(rounds):
         tracemalloc.start()

@@ -105,6 +105,7 @@ def scikit_learn(X, y, loss):
 
 
 @pytest.mark.parametrize("algorithm", [None, "primal-dual"])
+@pytest.mark.slow(sample=1)
 def test_random_awkward_fits_are_right_or_name_the_cause(algorithm, full):
     failures = compared = 0
     for seed in range(fits := 300 if full else 60):
