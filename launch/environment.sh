@@ -18,8 +18,10 @@ install() {
     local stamp=$venv/installed-${1:-base}
     cmp -s "$root/setup.cfg" "$stamp" && return
     echo "Installing mpiqdcsg${1:+[$1]} in $venv" >&2
-    python -m pip install --quiet --disable-pip-version-check --editable "$root${1:+[$1]}"
-    python -m compileall -q "$root/mpiqdcsg" # as pip does, but not for an editable install
+    python -m pip install --quiet --disable-pip-version-check --no-compile \
+        --editable "$root${1:+[$1]}"
+    # pip would compile on one core, with the libraries' tests. Like pip, skip files that fail.
+    python -m compileall -qq -j 4 -x 'site-packages/.*/tests/' "$venv/lib" "$root/mpiqdcsg" || true
     cp "$root/setup.cfg" "$stamp"
 }
 
