@@ -27,7 +27,7 @@ from mpiqdcsg.transport import Comm
 NUMBERS = 1 << 22
 """Agents × dimension, from which the constants of the paper's problem are derived."""
 INTERPRETER_BYTES = 150e6
-"""What a rank takes before it holds anything: Python, NumPy, numba and MPI."""
+"""About what Python, MPI and the libraries take on a rank, before it holds anything."""
 
 
 @dataclass
