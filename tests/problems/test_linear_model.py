@@ -70,7 +70,8 @@ def test_softmax_predicts_as_sklearn_does():
     A = np.column_stack([X, np.ones(150)])
     expected = linear_model.LogisticRegression(fit_intercept=False, solver="newton-cg", tol=1e-10)
     expected = expected.fit(A, 10 * y).predict(A)
-    for form in (np.asarray, sparse.coo_matrix, pd.DataFrame, np.ndarray.tolist):
+    forms = np.asarray, sparse.coo_matrix, sparse.dok_array, pd.DataFrame, np.ndarray.tolist
+    for form in (*forms, lambda X: X.astype(object), lambda X: pd.DataFrame(X, dtype=object)):
         found = Model.read(".").predict(form(X))
         assert found.dtype == np.int64 and np.array_equal(found, expected)
     assert Path("model.csv").read_text().startswith("feature,0,10,20\n")

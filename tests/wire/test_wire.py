@@ -71,3 +71,11 @@ def test_any_bytes_decode_or_are_refused(frame, count, bits):
 def test_what_is_no_codeword_is_refused(codes):
     with pytest.raises(InputError):
         wire.pack(codes, 2)
+
+
+@pytest.mark.parametrize("whole", [np.int8, np.uint8, np.int64, np.uint64])
+def test_sizes_may_be_numpy_integers(whole):
+    codes = list(range(300, 400))
+    frame = wire.pack(codes, whole(9))
+    assert frame == wire.pack(codes, 9)
+    assert wire.unpack(frame, whole(100), whole(9)).tolist() == codes

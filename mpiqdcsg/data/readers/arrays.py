@@ -1,6 +1,7 @@
 """Arrays, sparse matrices and data frames: in memory, or as an archive names them."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -77,6 +78,9 @@ def features(X: Any, reading: Reading, source: str) -> Table:
     names = list(reading.known or ())[:-1]
     if names and len(names) != array.shape[1]:
         raise InputError(f"{source} has {array.shape[1]} columns, but the model has {len(names)}.")
+    if reading.known and not names and array.dtype == object:  # as pandas gives for mixed columns
+        with suppress(ValueError, TypeError):
+            array = array.astype(np.float64)
     if names or array.dtype.kind not in "biuf":
         names = names or [str(position) for position in range(array.shape[1])]
         return frame(dict(zip(names, array.T, strict=True)), reading, source)
@@ -122,4 +126,5 @@ def _is_categorical(values: Any) -> bool:
 
 
 def _is_frame(data: Any) -> bool:
-    return hasattr(data, "columns") or isinstance(data, Mapping)
+    """SciPy's DOK matrices are dicts too."""
+    return hasattr(data, "columns") or (isinstance(data, Mapping) and not hasattr(data, "tocsr"))
