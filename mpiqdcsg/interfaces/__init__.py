@@ -1,7 +1,7 @@
 """The types that packages share. Those that may not import one another meet here."""
 
 from mpiqdcsg.interfaces.algorithm import Algorithm, Report, Setup
-from mpiqdcsg.interfaces.arrays import CHUNK, Array, KeyedRows, State, aligned_zeros
+from mpiqdcsg.interfaces.arrays import CHUNK, Array, KeyedRows, State, aligned_zeros, as_points
 from mpiqdcsg.interfaces.channel import Channel, CodecConstants, Neighbours, Opener
 from mpiqdcsg.interfaces.codec import Codec, Field, Format, Piece
 from mpiqdcsg.interfaces.comm import Comm, MatrixSum, Merge, Partition, Prior

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from mpiqdcsg.errors import InputError
 
 Array = NDArray[Any]
 
@@ -33,6 +35,16 @@ def in_chunks(rows: Array, width: int) -> Iterable[Array]:
     if width >= rows.shape[1]:
         return (rows,)
     return (np.ascontiguousarray(rows[:, j : j + width]) for j in range(0, rows.shape[1], width))
+
+
+def as_points(X: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """X as a gradient's kernel needs it, since that checks no bounds. One point serves all rows."""
+    points = np.ascontiguousarray(X, np.float64)
+    if points.shape == shape:
+        return points
+    if points.shape not in (shape[1:], (1, *shape[1:])):
+        raise InputError(f"a gradient needs X of shape {shape} or {shape[1:]}, not {points.shape}")
+    return np.tile(points, (shape[0], 1))
 
 
 def aligned_zeros(shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Array:

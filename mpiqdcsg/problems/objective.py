@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from mpiqdcsg import rng
 from mpiqdcsg.curvature import largest_curvatures
 from mpiqdcsg.errors import Error, InputError, RunError, blame
-from mpiqdcsg.interfaces import Array, Network, Partition, Penalty, Problem
+from mpiqdcsg.interfaces import Array, Network, Partition, Penalty, Problem, as_points
 from mpiqdcsg.interfaces.arrays import MOST_DIMENSIONS
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.problems.convex.shared import ModelProx
@@ -207,7 +207,7 @@ class Objectives(Problem):
     def _fill(
         self, X: Array, gradient: Callable[[int, Array], ArrayLike], finite: bool = True
     ) -> Array:
-        G = self.G
+        G, X = self.G, as_points(X, self.G.shape)
         G[...] = X  # the user's function gets a copy, which it is free to change
         for i, x in enumerate(G):
             try:

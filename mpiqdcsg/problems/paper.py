@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.interfaces import Array, Partition, Problem, aligned_zeros
+from mpiqdcsg.interfaces import Array, Partition, Problem, aligned_zeros, as_points
 from mpiqdcsg.jit import kernel
 
 
@@ -29,12 +29,13 @@ class Paper(Problem):
         return np.subtract(X, 1.0, out=self.G)
 
     def gradient(self, X: Array, k: int) -> Array:
-        _observe(X, self.noise, self.key, self.agents, k, 0, self.G)
+        _observe(as_points(X, self.G.shape), self.noise, self.key, self.agents, k, 0, self.G)
         return self.G
 
     def gradient_chunks(self, X: Array, k: int, width: int) -> Iterable[Array]:
         if width >= self.dim:
-            return (self.gradient(X, k),)
+            _observe(X, self.noise, self.key, self.agents, k, 0, self.G)
+            return (self.G,)
         if width % 2:  # normal numbers are drawn in pairs
             return super().gradient_chunks(X, k, width)
         return self._chunks(X, k, width)

@@ -116,7 +116,9 @@ def test_archives():
     refused("pickled.npz", "cannot read")
 
 
-@pytest.mark.parametrize("form", [np.asfortranarray, np.ndarray.tolist, sparse.coo_matrix, sparse.dok_array])
+@pytest.mark.parametrize(
+    "form", [np.asfortranarray, np.ndarray.tolist, sparse.coo_matrix, sparse.dok_array]
+)
 def test_arrays(form):
     assert_read((form(X), Y > 0))
     holes = np.vstack([X, [1, np.nan, 1]])

@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from mpiqdcsg import rng
-from mpiqdcsg.interfaces import Array
+from mpiqdcsg.interfaces import Array, as_points
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.problems.linear import products
 from mpiqdcsg.problems.linear.risk import Risk
@@ -42,7 +42,7 @@ class Gradient:
         )
 
     def __call__(self, X: Array, k: int = 0) -> Array:
-        self.kernel(X, k, *self.arguments)
+        self.kernel(as_points(X, self.out.shape), k, *self.arguments)
         return self.out
 
 

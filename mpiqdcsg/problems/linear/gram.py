@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from mpiqdcsg.interfaces import Array
+from mpiqdcsg.interfaces import Array, as_points
 from mpiqdcsg.jit import kernel
 from mpiqdcsg.problems.linear import products
 from mpiqdcsg.problems.linear.risk import Risk
@@ -39,7 +39,7 @@ class Gram:
         self.rounding = np.finfo(float).eps * (dim + CHUNK_ROWS + rows.counts / CHUNK_ROWS)
 
     def __call__(self, X: Array, k: int = 0) -> Array:
-        _gradient(X, self.H, self.b, self.picks, self.out)
+        _gradient(as_points(X, self.out.shape), self.H, self.b, self.picks, self.out)
         return self.out
 
     def least_eigenvalues(self) -> Array:
