@@ -20,7 +20,13 @@ from mpiqdcsg.torch.replicas import AnyModule
 if TYPE_CHECKING:
     from mpiqdcsg.torch.trainer import Trainer
 
-WRAPPED = ("param_groups", "state", "defaults")
+
+def _wrapped(name: str) -> Any:
+    """An attribute of the wrapped optimizer, which a check against a protocol can find."""
+    return property(
+        lambda self: getattr(self.optimizer, name),
+        lambda self, value: setattr(self.optimizer, name, value),
+    )
 
 
 class GossipOptimizer(Optimizer):
@@ -33,6 +39,7 @@ class GossipOptimizer(Optimizer):
 
     # Or GradScaler would skip `step` on a rank that overflows, and its neighbours would wait.
     _step_supports_amp_scaling = True
+    param_groups, state, defaults = map(_wrapped, ("param_groups", "state", "defaults"))
 
     def __init__(
         self,
@@ -59,16 +66,10 @@ class GossipOptimizer(Optimizer):
             checks.same_optimizer(self._trainer.comm, optimizer)
 
     def __getattr__(self, name: str) -> Any:
-        """`param_groups`, `state`, `defaults`, the hooks and all else are the wrapped one's."""
+        """The hooks and all else are the wrapped optimizer's."""
         if name == "optimizer":
             raise AttributeError(name)
         return getattr(self.optimizer, name)
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name in WRAPPED:
-            setattr(self.optimizer, name, value)
-        else:
-            super().__setattr__(name, value)
 
     def __getstate__(self) -> dict[str, Any]:
         kept = ("optimizer", "agent", "agents", "_model", "_comm", "_settings")
