@@ -47,7 +47,7 @@ def cases(sources: Path) -> Iterator[tuple[str, Any]]:
     frame = frame.loc[:, frame.nunique() > 1]
     yield "covtype", (frame.iloc[:, :-1], frame.iloc[:, -1] == 2)
     yield "a9a", folder / "a9a"
-    words = scipy.io.loadmat(folder / "BASEHOCK.mat")
+    words = scipy.io.loadmat(folder / "BASEHOCK.mat", spmatrix=False)
     yield "BASEHOCK", (sparse.csr_array(words["X"].astype(float)), words["Y"].ravel())
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from mpiqdcsg.interfaces import Array
 
-Gradient = Callable[[Array], Array]
+type Gradient = Callable[[Array], Array]
 
 
 def gradient_change(gradient: Gradient, X: Array, G: Array, steps: Array, V: Array) -> Array:

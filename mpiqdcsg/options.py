@@ -12,7 +12,7 @@ from typing import Any
 
 from mpiqdcsg.errors import InputError
 
-Reader = Callable[[Any], Any]
+type Reader = Callable[[Any], Any]
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def _finite(value: Any) -> float:
     """The value as a float, or NaN, which fails every comparison."""
     try:
         number = math.nan if isinstance(value, bool) else float(value)
-    except (TypeError, ValueError, OverflowError):
+    except TypeError, ValueError, OverflowError:
         return math.nan
     return number if math.isfinite(number) else math.nan
 

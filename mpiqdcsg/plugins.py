@@ -6,14 +6,12 @@ import sys
 import traceback
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from mpiqdcsg.errors import InputError, unknown
 
-T = TypeVar("T")
 
-
-def discover(package: str, base: type[T]) -> dict[str, type[T]]:
+def discover[T](package: str, base: type[T]) -> dict[str, type[T]]:
     """The named subclasses of `base` in a package's modules, so that a new one is one new file."""
     found = {}
     for module in pkgutil.iter_modules(sys.modules[package].__path__, f"{package}."):
@@ -23,7 +21,7 @@ def discover(package: str, base: type[T]) -> dict[str, type[T]]:
     return dict(sorted(found.items()))
 
 
-def find(base: type[T], known: Mapping[str, type[T]], choice: object) -> type[T]:
+def find[T](base: type[T], known: Mapping[str, type[T]], choice: object) -> type[T]:
     """The plug-in that a name, MODULE:NAME or a subclass of `base` stands for."""
     kind = base.__name__.lower()
     if isinstance(choice, str) and ":" in choice:

@@ -10,7 +10,7 @@ from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import Array, Penalty
 from mpiqdcsg.vectors import norm, squares
 
-Prox = Callable[[Array, float], Array]
+type Prox = Callable[[Array, float], Array]
 
 
 def box(low: ArrayLike = -math.inf, high: ArrayLike = math.inf) -> Penalty:

@@ -24,7 +24,7 @@ def key(seed: int, purpose: str) -> int:
     return int.from_bytes(digest) >> 1
 
 
-def generator(key: int, agent: int = 0, k: int = 0) -> "np.random.Generator":
+def generator(key: int, agent: int = 0, k: int = 0) -> np.random.Generator:
     """A NumPy generator of its own for this key, agent and round, for use outside kernels."""
     return np.random.default_rng([key, agent, k])
 

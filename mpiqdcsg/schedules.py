@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-Schedule = Callable[[int], float]
+type Schedule = Callable[[int], float]
 
 
 def constant(step: float) -> Schedule:

@@ -19,7 +19,7 @@ class StopReason(StrEnum):
     DIVERGED = "diverged", "diverged", 1
     SATURATED = "saturated", "saturated", 1
 
-    def __new__(cls, value: str, message: str = "", status: int = 0) -> "StopReason":
+    def __new__(cls, value: str, message: str = "", status: int = 0) -> StopReason:
         reason = str.__new__(cls, value)
         reason._value_, reason.message, reason.status = value, message, status
         return reason

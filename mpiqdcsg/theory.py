@@ -15,7 +15,7 @@ class Theorem1(NamedTuple):
     h: float
 
     @classmethod
-    def of(cls, mu: float, total_smoothness: float, agents: int, gap: float) -> "Theorem1":
+    def of(cls, mu: float, total_smoothness: float, agents: int, gap: float) -> Theorem1:
         """The paper's L is ΣLᵢ, and its gap 1 − σ₂."""
         c_alpha = 16 / (3 * mu)
         c_beta = 17 * (total_smoothness + 1) ** 3 * agents * c_alpha / (mu * gap)

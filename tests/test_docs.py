@@ -1,12 +1,12 @@
 """Every sh and python block in the docs runs, a page at a time, in an empty folder."""
 
-import importlib.util
 import json
 import re
 from pathlib import Path
 
 import cores
 import pytest
+from extras import skip_unless_installed
 from launching import ROOT, python
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -36,8 +36,7 @@ def as_case(page):
 @pytest.mark.parametrize("page", [as_case(page) for page in PAGES if blocks(page)])
 @pytest.mark.slow(sample=2)
 def test_the_blocks_run(page):
-    if "import torch" in page.read_text() and not importlib.util.find_spec("torch"):
-        pytest.skip("PyTorch is not installed")
+    skip_unless_installed(page.read_text())
     for folder in ("launch", "examples", "hostfiles"):
         Path(folder).symlink_to(ROOT / folder)
     if any("mpirun" in code for _, code in blocks(page)):

@@ -1,8 +1,7 @@
 """Every example runs, alone and on ranks. Each checks its own answer."""
 
-import importlib.util
-
 import pytest
+from extras import skip_unless_installed
 from launching import ROOT, python
 
 EXAMPLES = sorted(ROOT.glob("examples/*.py"))
@@ -12,8 +11,7 @@ ON_RANKS = ["shards.py", "sensors.py", "own_algorithm.py", "averaging.py", "assi
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.name)
 @pytest.mark.slow(sample=1)
 def test_alone(example):
-    if "import torch" in example.read_text() and not importlib.util.find_spec("torch"):
-        pytest.skip("PyTorch is not installed")
+    skip_unless_installed(example.read_text())
     if example.name.startswith("test_"):
         done = python("-m", "mpi4py", "-m", "pytest", "--with-mpi", "-q", example, ranks=3)
         assert done.stdout.count("passed") == 3
@@ -25,4 +23,5 @@ def test_alone(example):
 @pytest.mark.parametrize("name", ON_RANKS)
 @pytest.mark.slow(sample=1)
 def test_on_ranks(name):
-    assert python(ROOT / "examples" / name, ranks=4).stdout
+    skip_unless_installed((example := ROOT / "examples" / name).read_text())
+    assert python(example, ranks=4).stdout

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from mpiqdcsg.store.summary import Summary, read_summary
 
 if TYPE_CHECKING:
     from mpiqdcsg.problems.linear import Model
-
-T = TypeVar("T")
 
 
 class Result:
@@ -48,7 +46,7 @@ class Result:
         return self._part("mean", lambda: np.asarray(self._mapped().mean(axis=0)))
 
     @property
-    def model(self) -> "Model":
+    def model(self) -> Model:
         """The fitted model of a run on data."""
         from mpiqdcsg.problems.linear import Model
 
@@ -80,7 +78,7 @@ class Result:
         reason, k = self.summary["stop_reason"], self.summary["iterations"]
         return f"Result({str(self.folder)!r}, stop_reason={reason!r}, iterations={k})"
 
-    def _part(self, name: str, read: Callable[[], T]) -> T:
+    def _part[T](self, name: str, read: Callable[[], T]) -> T:
         if name not in self._parts:
             self._parts[name] = read()
         return self._parts[name]

@@ -14,7 +14,7 @@ def declare(parser: Parser) -> None:
         parser.add_argument(f"--{name}", metavar="PATH", help="where that file is now, if it moved")
 
 
-def main(arguments: dict[str, Any], comm: "Comm") -> int:
+def main(arguments: dict[str, Any], comm: Comm) -> int:
     from mpiqdcsg.experiments.audit import audit
 
     found = comm.run_on_root(lambda: audit(**arguments))

@@ -14,7 +14,7 @@ from mpiqdcsg.jit import compile_seconds
 from mpiqdcsg.stopping import StopReason
 from mpiqdcsg.store.summary import SCORES, Summary
 
-Show = Callable[[int, int | None, float | None], None]
+type Show = Callable[[int, int | None, float | None], None]
 
 
 @contextmanager

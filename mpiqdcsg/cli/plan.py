@@ -39,7 +39,7 @@ def declare(parser: Parser) -> None:
     parser.add_settings()
 
 
-def main(arguments: dict[str, Any], comm: "Comm") -> int:
+def main(arguments: dict[str, Any], comm: Comm) -> int:
     from mpiqdcsg.experiments.plan import plan
 
     config = arguments.pop("config")
@@ -56,7 +56,7 @@ def main(arguments: dict[str, Any], comm: "Comm") -> int:
     return 0
 
 
-def _facts(plan: "Plan") -> dict[str, str | None]:
+def _facts(plan: Plan) -> dict[str, str | None]:
     settings, theorem = plan.settings, dict(plan.theorem_1 or {})
     bound = theorem.pop("bound", None)
     return {
@@ -75,7 +75,7 @@ def _facts(plan: "Plan") -> dict[str, str | None]:
     }
 
 
-def _costs(plan: "Plan") -> dict[str, str | None]:
+def _costs(plan: Plan) -> dict[str, str | None]:
     cost, link, fitting = plan.cost, plan.link, plan.rounds_in_budget
     over = f" at {amount(link.bandwidth, 'bit/s')} and {_time(link.latency)} of latency"
     apart = plan.ranks > 1
@@ -92,7 +92,7 @@ def _costs(plan: "Plan") -> dict[str, str | None]:
     }
 
 
-def _advice(plan: "Plan") -> dict[str, str | None]:
+def _advice(plan: Plan) -> dict[str, str | None]:
     times, best = plan.seconds_by_bits, plan.best_bits
     sensible = {bits: time for bits, time in times.items() if time < 100 * plan.seconds}
     ratios = (f"{bits}: ×{time / plan.seconds:.2f}" for bits, time in sensible.items())

@@ -21,7 +21,7 @@ def declare(parser: Parser) -> None:
     parser.add_argument("--out", metavar="FILE", help="a new CSV file (default: standard output)")
 
 
-def main(arguments: dict[str, Any], comm: "Comm") -> int:
+def main(arguments: dict[str, Any], comm: Comm) -> int:
     comm.run_on_root(lambda: _predict(**arguments))
     return 0
 

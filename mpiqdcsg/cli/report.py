@@ -24,7 +24,7 @@ def declare(parser: Parser) -> None:
         add(spelt(name), help=option.help, **how)
 
 
-def main(arguments: dict[str, Any], comm: "Comm") -> int:
+def main(arguments: dict[str, Any], comm: Comm) -> int:
     def draw() -> None:
         from mpiqdcsg.reporting.compose import report
 

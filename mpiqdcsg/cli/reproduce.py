@@ -19,7 +19,7 @@ def declare(parser: Parser) -> None:
     add("--jobs", metavar="N", default=None, help=OWN["jobs"].help)
 
 
-def main(arguments: dict[str, Any], comm: "Comm") -> int:
+def main(arguments: dict[str, Any], comm: Comm) -> int:
     from mpiqdcsg.experiments.reproduce.running import QUICK, WHOLE, reproduce
     from mpiqdcsg.reporting.page import PAGE
 

@@ -14,7 +14,7 @@ def declare(parser: Parser) -> None:
     parser.add_settings()
 
 
-def main(arguments: dict[str, Any], comm: "Comm") -> int:
+def main(arguments: dict[str, Any], comm: Comm) -> int:
     from mpiqdcsg.api.solving import with_config
     from mpiqdcsg.engine.execution import execute
     from mpiqdcsg.store.summary import failure

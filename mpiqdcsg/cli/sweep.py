@@ -20,7 +20,7 @@ def declare(parser: Parser) -> None:
     parser.add_settings(several=True)
 
 
-def main(arguments: dict[str, Any], comm: "Comm") -> int:
+def main(arguments: dict[str, Any], comm: Comm) -> int:
     from mpiqdcsg.experiments.sweep.running import sweep
     from mpiqdcsg.store.sweep import TABLE
 

@@ -11,8 +11,8 @@ from mpiqdcsg.interfaces import Algorithm, Array, Problem, Setup, State, Wrapped
 from mpiqdcsg.options import Reader
 from mpiqdcsg.schedules import Schedule
 
-Build = Callable[[Setup], Algorithm]
-Step = Callable[[int], None]
+type Build = Callable[[Setup], Algorithm]
+type Step = Callable[[int], None]
 
 
 class Control(ABC):

@@ -69,7 +69,7 @@ def _values(table: Table, name: str, text: Text, reading: Reading) -> Column:
     counts = np.bincount(text.codes + 1, minlength=len(levels) + 1)[1 : len(sample) + 1]
 
     def mostly(fits: list[bool]) -> bool:
-        return 2 * counts[fits].sum() >= counts.sum() or sum(fits) > min(20, len(fits) / 2)
+        return bool(2 * counts[fits].sum() >= counts.sum()) or sum(fits) > min(20, len(fits) / 2)
 
     values: list[float | None]
     if all(level.lower() in numbers.TRUTH for level in levels):

@@ -4,7 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from mpiqdcsg.data.schema import Schema
 from mpiqdcsg.data.table import OFFSET, Reading, Table
 from mpiqdcsg.errors import InputError, blame
 from mpiqdcsg.interfaces import Array, Partition
-
-T = TypeVar("T")
 
 FEW_NUMBERS = 2_000_000
 """Up to this many rows × coefficients, rank 0 keeps a copy for the reference optimum."""
@@ -37,7 +35,7 @@ class Portion:
     def starts(self) -> Array:
         return edges(self.counts)
 
-    def of(self, parts: Sequence[Array]) -> "Portion":
+    def of(self, parts: Sequence[Array]) -> Portion:
         """A copy for agents that hold these rows."""
         rows = np.concatenate(parts)
         extras = {role: values[rows] for role, values in self.extras.items()}
@@ -124,7 +122,7 @@ class Dealer:
             )
         return schema
 
-    def _read(
+    def _read[T](
         self, data: Any, reading: Reading, loss: str | None, judge: Callable[[list[Outline]], T]
     ) -> tuple[list[Table], T]:
         """The tables that this rank reads, and what rank 0 makes of everyone's outlines."""

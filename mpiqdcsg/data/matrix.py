@@ -27,7 +27,7 @@ class Sparse:
         self.pointers = np.ascontiguousarray(self.pointers, np.int64)
 
     @classmethod
-    def from_scipy(cls, matrix: Any) -> "Sparse":
+    def from_scipy(cls, matrix: Any) -> Sparse:
         rows = matrix.tocsr()
         if not rows.has_canonical_format:
             rows = rows.copy()
@@ -41,7 +41,7 @@ class Sparse:
     def __len__(self) -> int:
         return len(self.pointers) - 1
 
-    def __getitem__(self, rows: Array) -> "Sparse":
+    def __getitem__(self, rows: Array) -> Sparse:
         lengths = self.pointers[rows + 1] - self.pointers[rows]
         pointers = edges(lengths)
         entries = np.repeat(self.pointers[rows] - pointers[:-1], lengths) + np.arange(pointers[-1])
@@ -55,7 +55,7 @@ class Sparse:
     def row_of_entries(self) -> Array:
         return np.repeat(np.arange(len(self)), np.diff(self.pointers))
 
-    def window(self, first: int, width: int) -> "Sparse":
+    def window(self, first: int, width: int) -> Sparse:
         """`width` columns from `first` on, with zeros where there are too few."""
         inside = (self.indices >= first) & (self.indices < first + width)
         if inside.all():
@@ -64,7 +64,7 @@ class Sparse:
         return Sparse(self.values[inside], self.indices[inside] - first, pointers, width)
 
 
-Matrix = Array | Sparse
+type Matrix = Array | Sparse
 
 
 def edges(counts: Any) -> Array:

@@ -35,7 +35,7 @@ class Schema:
     offset: str | None = None
     """The column that is added to each row's score."""
 
-    def with_references(self, spared: int) -> "Schema":
+    def with_references(self, spared: int) -> Schema:
         """In each column of categories after the first `spared`, the first is the reference."""
         several = [name for name, levels in (self.columns or {}).items() if len(levels or ()) > 1]
         columns: Any = self.columns and dict(self.columns)

@@ -41,7 +41,7 @@ def divide(split: str, targets: Array, classes: bool, agents: int, seed: int) ->
 
 
 def _dirichlet(
-    alpha: float, targets: Array, classes: bool, agents: int, random: "np.random.Generator"
+    alpha: float, targets: Array, classes: bool, agents: int, random: np.random.Generator
 ) -> list[Array]:
     """Each class is shared out in proportions drawn from Dirichlet(A, …, A)."""
     shuffled = random.permutation(len(targets))

@@ -25,13 +25,13 @@ class Text:
     levels: list[str]
 
     @classmethod
-    def of(cls, cells: Iterable[Any]) -> "Text":
+    def of(cls, cells: Iterable[Any]) -> Text:
         seen: dict[Any, int] = {}
         codes = np.array([seen.setdefault(cell, len(seen)) for cell in cells], np.int64)
         return cls(codes, [_spelt_or_blank(cell) for cell in seen])
 
     @classmethod
-    def of_numbers(cls, numbers: Array) -> "Text":
+    def of_numbers(cls, numbers: Array) -> Text:
         values, codes = np.unique(numbers + 0.0, return_inverse=True)
         levels = [spell(value) for value in values[~np.isnan(values)].tolist()]
         return cls(np.where(np.isnan(numbers), -1, codes), levels)
@@ -39,7 +39,7 @@ class Text:
     def __len__(self) -> int:
         return len(self.codes)
 
-    def __getitem__(self, rows: Array) -> "Text":
+    def __getitem__(self, rows: Array) -> Text:
         return Text(self.codes[rows], self.levels)
 
     def spread(self, values: Any, missing: Any) -> Array:
@@ -50,7 +50,7 @@ class Text:
         return [self.levels[code] for code in np.flatnonzero(np.bincount(self.codes + 1)[1:])]
 
 
-Column = Array | Text
+type Column = Array | Text
 """Numbers are float64, with NaN where one is missing."""
 
 
@@ -122,7 +122,7 @@ class Reading:
         """The numbers, with NaN for any that is a code for a missing value."""
         return np.where(np.isin(values, self._codes), np.nan, values) if self._codes else values
 
-    def rejoined(self, columns: Iterable[str]) -> "Reading":
+    def rejoined(self, columns: Iterable[str]) -> Reading:
         """The same, with each name whole again that a list of names had cut at its commas."""
         whole = {folded(name): name for name in columns}
         most = max((name.count(",") for name in whole), default=0) + 1

@@ -17,7 +17,7 @@ from mpiqdcsg.stopping import StopReason
 TEST_BITS = 50
 """About what the stop test of a gossip method costs, for each coordinate."""
 
-Publish = Callable[[int, Measurement], bool]
+type Publish = Callable[[int, Measurement], bool]
 
 
 class Monitoring:

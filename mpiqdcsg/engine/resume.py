@@ -5,7 +5,7 @@ import json
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NotRequired, TypedDict, TypeVar, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 
@@ -23,8 +23,6 @@ from mpiqdcsg.store.folder import NETWORK, SETTINGS, SOLUTION
 from mpiqdcsg.store.summary import Summary
 from mpiqdcsg.transport import Comm
 from mpiqdcsg.version import __version__
-
-T = TypeVar("T")
 
 GUARDED = ("run", "given", "resolved", "graph_constants", "fingerprints")
 """The parts of settings.json that its checksum covers."""
@@ -50,7 +48,7 @@ def check_agreement(comm: Comm, given: Mapping[str, Any]) -> None:
     agreed(comm, lambda: given, lambda _: None)
 
 
-def agreed(
+def agreed[T](
     comm: Comm, read: Callable[[], Mapping[str, Any]], then: Callable[[dict[str, Any]], T]
 ) -> tuple[dict[str, Any], T]:
     """Collective. The settings that each rank reads, and what rank 0 `then` does with them.

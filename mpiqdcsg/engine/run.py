@@ -45,8 +45,8 @@ class Snapshot:
     """The row of `metrics.csv`."""
 
 
-Callback = Callable[[Snapshot], object]
-Progress = Callable[[int, int | None, float | None], None]
+type Callback = Callable[[Snapshot], object]
+type Progress = Callable[[int, int | None, float | None], None]
 """Takes the rounds done, the rounds to do if that is known, and the last error measured."""
 
 

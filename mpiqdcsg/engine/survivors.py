@@ -27,7 +27,7 @@ class Succession(NamedTuple):
     path: Path
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Succession | None":
+    def of(cls, given: Mapping[str, Any]) -> Succession | None:
         """None unless these settings lose more agents from a saved run."""
         if not (given.get("resume") and given.get("without") and given.get("out")):
             return None

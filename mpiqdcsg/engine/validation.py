@@ -28,7 +28,7 @@ MOST_SWEEPS = 1000
 
 
 def cross_validated(
-    problem: "Linear", sums: Partition, network: Network, settings: Settings
+    problem: Linear, sums: Partition, network: Network, settings: Settings
 ) -> tuple[float | None, float, dict[str, Any]]:
     """Collective. The λ₂ and λ₁ with the least held-out loss, and every pair's score."""
     rows, folds = problem.rows, settings.folds or 0
@@ -83,7 +83,7 @@ def _folds(targets: Array, counts: Array, agents: Array, folds: int, seed: int) 
     return np.concatenate(dealt)
 
 
-def _converge(fit: QuasiNewton, rounds: "itertools.count[int]") -> None:
+def _converge(fit: QuasiNewton, rounds: itertools.count[int]) -> None:
     short = 0
     for k in itertools.islice(rounds, MOST_SWEEPS):
         fit.step(k)

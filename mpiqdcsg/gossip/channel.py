@@ -31,7 +31,7 @@ class Channel:
         bits: Mapping[int, int],
         streams: Streams,
         connect: Callable[[Array], NeighborComm | None],
-        observers: Sequence[Callable[["Channel"], None]],
+        observers: Sequence[Callable[[Channel], None]],
     ) -> None:
         self.codec, self.neighbours, self.k = codec, streams.neighbours, -1
         self.error = codec.error(min(bits.values()))

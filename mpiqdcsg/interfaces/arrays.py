@@ -9,9 +9,9 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mpiqdcsg.errors import InputError
 
-Array = NDArray[Any]
+type Array = NDArray[Any]
 
-State = dict[str, Array]
+type State = dict[str, Array]
 """Named arrays with a row for each agent or stream. They are restored in place."""
 
 MOST_DIMENSIONS = 100_000_000

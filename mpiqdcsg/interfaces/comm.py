@@ -4,15 +4,11 @@ Every method is collective: all ranks call it, in the same order.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, NoReturn, Protocol, TypeVar
+from typing import Any, NamedTuple, NoReturn, Protocol
 
 from mpiqdcsg.interfaces.arrays import Array
 
-T = TypeVar("T")
-U = TypeVar("U")
-
-
-Merge = Callable[[Array, Array, Array], None]
+type Merge = Callable[[Array, Array, Array], None]
 """Takes agents' rows, the place among them of each child's parent, and the children's rows. It
 turns each agent's row into its subtree's."""
 
@@ -39,25 +35,25 @@ class Comm(Protocol):
     rank: int
     size: int
 
-    def run_or_raise_all(self, work: Callable[[], T]) -> T:
+    def run_or_raise_all[T](self, work: Callable[[], T]) -> T:
         """Run `work`, which must not communicate. If it raises on any rank, all ranks raise."""
 
-    def run_on_root(self, work: Callable[[], T]) -> T:
+    def run_on_root[T](self, work: Callable[[], T]) -> T:
         """Run `work` on rank 0 alone. Every rank gets its result, or raises its error."""
 
-    def run_and_combine(self, work: Callable[[], T], combine: Callable[[list[T]], U]) -> U:
+    def run_and_combine[T, U](self, work: Callable[[], T], combine: Callable[[list[T]], U]) -> U:
         """Every rank runs `work`, and gets what rank 0 makes of all their results, or an error."""
 
-    def run_collective(self, work: Callable[[], T]) -> T:
+    def run_collective[T](self, work: Callable[[], T]) -> T:
         """Run `work` that refuses bad settings on every rank, or on none. It sends nothing else."""
 
     def raise_on_all(self, error: BaseException) -> NoReturn:
         """Raise an error that every rank is raising now."""
 
-    def allgather(self, item: T) -> list[T]:
+    def allgather[T](self, item: T) -> list[T]:
         """Each rank's item, in rank order."""
 
-    def to_root(self, item: T) -> list[T]:
+    def to_root[T](self, item: T) -> list[T]:
         """The same on rank 0, and an empty list elsewhere."""
 
     def total(self, counts: Sequence[int]) -> list[int]:
@@ -103,13 +99,13 @@ class Partition(Protocol):
     def broadcast(self, work: Callable[[], Any], size: int, bits: int) -> Array:
         """The `size` numbers that `work` returns on one rank, rounded up."""
 
-    def allgather(self, items: Sequence[T]) -> list[T]:
+    def allgather[T](self, items: Sequence[T]) -> list[T]:
         """Given a small item for each of this rank's agents, all agents' items in agent order."""
 
-    def in_agent_order(self, by_rank: list[list[T]]) -> list[T]:
+    def in_agent_order[T](self, by_rank: list[list[T]]) -> list[T]:
         """From a list for each rank, with an item for each of its agents. It sends nothing."""
 
-    def to_root(self, items: Sequence[T]) -> list[T]:
+    def to_root[T](self, items: Sequence[T]) -> list[T]:
         """As `allgather` on rank 0, and an empty list elsewhere."""
 
     def scatter(self, portion: Callable[[Array], Any]) -> Any:

@@ -34,7 +34,7 @@ class Penalty:
 
     __call__ = prox
 
-    def in_units(self, units: Array | float) -> "Penalty":
+    def in_units(self, units: Array | float) -> Penalty:
         """The same term in u, where x = units·u."""
         return Penalty(self.l1 * units, self.low / units, self.high / units)
 

@@ -6,7 +6,7 @@ from typing import Protocol
 from mpiqdcsg.interfaces.arrays import Array
 from mpiqdcsg.interfaces.codec import Field
 
-Codes = Sequence[Array]
+type Codes = Sequence[Array]
 """For each field, uint32 codewords with a row for each frame."""
 
 

@@ -24,7 +24,7 @@ DATA, NDIM, SHAPE, STRIDES, DTYPE, FLAGS = (HEAD + 8 * field for field in (0, 1,
 CONTIGUOUS, WRITEABLE = {"C": 1, "F": 2, "A": 0}, 0x400
 PY_EQ = 2
 
-Unboxed = Any
+type Unboxed = Any
 """A number as i64 or double, an array as (data, shape, strides), or None."""
 
 
@@ -44,7 +44,7 @@ class Entry:
             build.ret(self._call("PyObject_Vectorcall", OBJECT, self._item(0), *passed))
         self._require(self.count, SIZE(len(signature)))
         given = [self._checked(i, parameter) for i, parameter in enumerate(signature)]
-        values = [*map(self._value, given, signature)]
+        values = [*map(self._value, given, signature, strict=True)]
         failed = build.icmp_unsigned("!=", self._call("PyErr_Occurred", OBJECT), OBJECT(None))
         with build.if_then(failed, likely=False):
             build.ret(OBJECT(None))

@@ -8,11 +8,9 @@ import threading
 from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from mpiqdcsg.jit.timing import COMPILING
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 _LOADING = threading.RLock()
 """Threads that loaded at once would each make an engine, and all but one would then be freed."""
@@ -31,7 +29,7 @@ class Kernel(functools.partial[Any]):
         /,
         forceinline: bool = False,
         plain: Callable[..., Any] | None = None,
-    ) -> "Kernel":
+    ) -> Kernel:
         self = super().__new__(cls, lambda *arguments: self._specialise(*arguments))
         self.function, self.forceinline, self.plain = function, forceinline, plain
         return self
@@ -50,12 +48,12 @@ class Kernel(functools.partial[Any]):
         return found(*arguments)
 
 
-def kernel(function: Function) -> Function:
+def kernel[Function: Callable[..., Any]](function: Function) -> Function:
     """Compile `function` when it is first called. Pass its arguments by position."""
     return cast(Function, Kernel(function))
 
 
-def inlined(function: Function) -> Function:
+def inlined[Function: Callable[..., Any]](function: Function) -> Function:
     """A kernel too long for the compiler to inline by itself, in a loop that should vectorise."""
     return cast(Function, Kernel(function, forceinline=True))
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-Layout = Literal["C", "F", "A"]
+type Layout = Literal["C", "F", "A"]
 """C or F for a contiguous array, and A for any other."""
 
 
@@ -17,7 +17,7 @@ class Parameter(NamedTuple):
     writeable: bool = False
 
 
-Signature = tuple[Parameter, ...]
+type Signature = tuple[Parameter, ...]
 
 
 def parameter(argument: Any) -> Parameter:

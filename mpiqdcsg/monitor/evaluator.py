@@ -3,15 +3,12 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
 
 import numpy as np
 
 from mpiqdcsg.interfaces import CHUNK, Accuracy, Array, Partition, Penalty, Point, Problem
 from mpiqdcsg.probing import remaining_step
 from mpiqdcsg.vectors import norm, ratio, squares
-
-T = TypeVar("T")
 
 ROUNDING = 1e-12
 """A relative size that may be nothing but the rounding of a long run."""
@@ -245,7 +242,7 @@ class Evaluator:
         gradient, _ = self.least_subgradient(x, self.partition.sum(G, 64) / self.partition.total)
         return norm(gradient), self.rms(G)
 
-    def _once(self, name: str, work: Callable[[], T]) -> T:
+    def _once[T](self, name: str, work: Callable[[], T]) -> T:
         if name not in self.partition.known:
             self.partition.known[name] = work()
         return self.partition.known[name]

@@ -31,7 +31,7 @@ class Clipping:
     """That of the channel on which it clipped them."""
 
     @classmethod
-    def of(cls, channels: Channels, k: int) -> "Clipping":
+    def of(cls, channels: Channels, k: int) -> Clipping:
         """Collective."""
         partition, values, shares = channels.partition, 0, {}
         for channel in channels.opened.values():

@@ -35,7 +35,7 @@ class Memory:
     estimate: float = math.inf
     """Of the error, at the last look."""
 
-    def with_slope(self, k: int, slope: float) -> "Memory":
+    def with_slope(self, k: int, slope: float) -> Memory:
         return replace(self, best_slope=slope, best_k=k) if slope < self.best_slope / 2 else self
 
 

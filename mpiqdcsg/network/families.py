@@ -12,7 +12,7 @@ from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network.graph import Graph, both_ways, check_size, links
 from mpiqdcsg.network.search import is_connected
 
-Entries = tuple[Array, Array]
+type Entries = tuple[Array, Array]
 
 
 @dataclass
@@ -110,7 +110,7 @@ def regular(request: Request) -> Entries:
             return tails, heads
 
 
-def _swapped(n: int, edges: Array, draw: "np.random.Generator") -> Array:
+def _swapped(n: int, edges: Array, draw: np.random.Generator) -> Array:
     """Pair up the edges, and exchange their ends wherever that makes no loop and no repeat."""
     edges = draw.permuted(edges[:, draw.permutation(edges.shape[1])], axis=0)
     half = edges.shape[1] // 2

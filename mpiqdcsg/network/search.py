@@ -19,7 +19,7 @@ class Neighbours(NamedTuple):
     others: Array
 
     @classmethod
-    def of(cls, n: int, sources: Array, targets: Array) -> "Neighbours":
+    def of(cls, n: int, sources: Array, targets: Array) -> Neighbours:
         """From links that are sorted by target."""
         return cls(targets.searchsorted(np.arange(n + 1)), sources)
 

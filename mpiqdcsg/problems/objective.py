@@ -20,6 +20,8 @@ from mpiqdcsg.problems.private import PrivateTerms
 
 PRIVATE, SOLVED = "private", "solved"
 
+type SampleGradient = Callable[[Array, np.random.Generator], ArrayLike]
+
 
 @dataclass(frozen=True)
 class Objective:
@@ -27,7 +29,7 @@ class Objective:
 
     dim: int
     gradient: Callable[[Array], ArrayLike] | None = None
-    sample_gradient: Callable[[Array, "np.random.Generator"], ArrayLike] | None = None
+    sample_gradient: SampleGradient | None = None
     """An unbiased sample of the gradient. Its generator is keyed by seed, agent and round."""
     value: Callable[[Array], float] | None = None
     smoothness: float | None = None
@@ -40,7 +42,7 @@ class Objective:
     """prox(x, step) of a convex term rᵢ that is added to fᵢ, such as a projection onto a set."""
 
     @classmethod
-    def from_cvxpy(cls, x: Any, cost: Any, constraints: Any = ()) -> "Objective":
+    def from_cvxpy(cls, x: Any, cost: Any, constraints: Any = ()) -> Objective:
         """A cvxpy model in the variable `x`, or a list of them, that all agents share."""
         prox = ModelProx(x, cost, constraints)
         return cls(prox.program.dim, prox=prox)
@@ -194,7 +196,7 @@ class Objectives(Problem):
     def _where_defined(self, i: int, x: Array) -> ArrayLike:
         try:
             return self._gradient(i, x)
-        except (ValueError, ArithmeticError):  # as math.log and math.exp raise
+        except ValueError, ArithmeticError:  # as math.log and math.exp raise
             return np.full(self.dim, np.nan)
 
     def _sample(self, i: int, x: Array) -> ArrayLike:

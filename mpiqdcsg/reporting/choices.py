@@ -78,7 +78,7 @@ class Choices:
 # fmt: on
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> "Choices":
+    def of(cls, given: Mapping[str, Any]) -> Choices:
         for name in given.keys() - OPTIONS.keys():
             raise unknown("option of report", name, OPTIONS)
         found = cls(**{n: read(n, OPTIONS[n], v) for n, v in given.items() if v is not None})

@@ -9,7 +9,7 @@ from mpiqdcsg.errors import amount
 from mpiqdcsg.interfaces import Array
 from mpiqdcsg.link import Link
 
-Metrics = Mapping[str, Array]
+type Metrics = Mapping[str, Array]
 
 
 @dataclass(frozen=True)

@@ -39,7 +39,7 @@ class Drawing:
     """‖xᵢ − x̄‖."""
 
     @classmethod
-    def read(cls, folder: Path) -> "Drawing":
+    def read(cls, folder: Path) -> Drawing:
         saved = read_network(folder)
         names, positions = saved["names"], saved.get("positions")
         with opening(f"{folder}, whose {NETWORK} or {SOLUTION} is damaged"):

@@ -59,7 +59,7 @@ class Page:
         entries = (f"{_tag('dt', label)}<dd>{_tag('pre', text)}</dd>" for label, text in labelled)
         self.parts += ["<dl>", *entries, "</dl>"]
 
-    def figure(self, name: str, figure: "Figure", caption: str) -> None:
+    def figure(self, name: str, figure: Figure, caption: str) -> None:
         """Show a figure, and write it as NAME.png and NAME.pdf."""
         png, pdf = io.BytesIO(), io.BytesIO()
         figure.savefig(png, format="png")

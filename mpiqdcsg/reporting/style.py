@@ -128,7 +128,7 @@ class Band:
     high: Array
 
     @classmethod
-    def of(cls, x: Array, by_seed: Array | Sequence[Array]) -> "Band":
+    def of(cls, x: Array, by_seed: Array | Sequence[Array]) -> Band:
         return cls(x, *np.percentile(by_seed, [10, 50, 90], axis=0))
 
     def draw(self, axes: Axes, look: int, label: str, mark_all: bool = False) -> None:

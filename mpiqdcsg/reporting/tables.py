@@ -21,7 +21,7 @@ SPECIALS = {letter: f"\\{letter}" for letter in "#$%&_{}"} | {
     "|": r"\textbar{}",
     "µ": r"$\mu$",
 }
-Rename = Callable[[str], str]
+type Rename = Callable[[str], str]
 
 
 def rows(comparison: Comparison) -> list[dict[str, Any]]:

@@ -36,7 +36,7 @@ class Method:
     @classmethod
     def of(
         cls, settings: Settings, network: Network | None = None, problem: Problem | None = None
-    ) -> "Method":
+    ) -> Method:
         """The default algorithm is final only once the network and the problem are known."""
         algorithm = algorithms.find(settings.algorithm or usual(settings, network, problem))
         codec = codecs.find(settings.codec or algorithm.codec)

@@ -153,7 +153,7 @@ class Saved:
     def _blamed(self) -> Iterator[None]:
         try:
             yield
-        except (Error, MemoryError):
+        except Error, MemoryError:
             raise
         except Exception as error:  # zipfile and NumPy have many ways to refuse broken bytes
             raise InputError(

@@ -21,7 +21,7 @@ PLAN, TABLE, RUNS, FAILURE = "sweep.json", "results.csv", "runs", "setback.json"
 HANDLING = ("out", "resume", "checkpoint_every", "time_limit", "stall_timeout")
 """Settings that change no result, and so make no new run."""
 
-Point = dict[str, Any]
+type Point = dict[str, Any]
 """One run's settings, as JSON holds them."""
 
 
@@ -37,7 +37,7 @@ class RunStatus:
     summary: Mapping[str, Any]
 
     @classmethod
-    def of(cls, path: Path, given: Point) -> "RunStatus":
+    def of(cls, path: Path, given: Point) -> RunStatus:
         try:
             if (path / SUMMARY).exists():
                 summary = read_summary(path / SUMMARY)

@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, Popen
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 import numpy as np
 
@@ -29,7 +29,19 @@ def _unzip(path: Path, mode: str) -> IO[bytes]:
         return archive.open(names[0])
 
 
-OPENERS: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _unzip}
+def _unzstd(path: Path, mode: Literal["rb"]) -> io.BufferedIOBase:
+    from compression import zstd  # which some builds of Python lack
+
+    return zstd.open(path, mode)
+
+
+OPENERS: dict[str, Any] = {
+    ".gz": gzip.open,
+    ".bz2": bz2.open,
+    ".xz": lzma.open,
+    ".zst": _unzstd,
+    ".zip": _unzip,
+}
 
 
 @contextmanager
@@ -100,7 +112,7 @@ def _matlab(path: Path) -> dict[str, Any]:
         assert child.stdout
         try:
             found: dict[str, Any] | str = pickle.load(child.stdout)
-        except (EOFError, pickle.UnpicklingError):
+        except EOFError, pickle.UnpicklingError:
             found = "it is damaged, or too large for the memory"
     if isinstance(found, str):
         raise ValueError(found)
@@ -123,7 +135,7 @@ def _matlab_arrays(path: Path) -> dict[str, Any]:
     from scipy.io import loadmat
 
     with OPENERS.get(path.suffix.lower(), open)(path, "rb") as file:
-        found = loadmat(file, simplify_cells=True)
+        found = loadmat(file, simplify_cells=True, spmatrix=False)
     for struct in [value for value in found.values() if isinstance(value, dict)]:
         found |= struct
     found = {name: value for name, value in found.items() if getattr(value, "ndim", 0)}

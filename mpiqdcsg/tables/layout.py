@@ -18,7 +18,7 @@ _UNIT = re.compile(
     r"|hPa|min|ppm|deg.?|(year|month|day|hour|second)s|percent|units?|text|string|number|float|int"
 )
 
-HeaderTest = Callable[[Row, list[Row], list[bool]], bool | None]
+type HeaderTest = Callable[[Row, list[Row], list[bool]], bool | None]
 """Given the rows below and the columns of values, whether a row names columns; None if unsure."""
 
 

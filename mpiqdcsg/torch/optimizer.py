@@ -15,7 +15,6 @@ from torch.optim import Optimizer
 from mpiqdcsg.errors import InputError
 from mpiqdcsg.torch import replicas
 from mpiqdcsg.torch.launch import connect, share_cores
-from mpiqdcsg.torch.replicas import AnyModule
 
 if TYPE_CHECKING:
     from mpiqdcsg.torch.trainer import Trainer
@@ -113,7 +112,7 @@ class GossipOptimizer(Optimizer):
         return loss
 
     @contextmanager
-    def join(self, *others: "GossipOptimizer") -> Iterator[None]:
+    def join(self, *others: GossipOptimizer) -> Iterator[None]:
         """For a loop in which the ranks take different numbers of steps.
 
         A rank that leaves it steps on with a gradient of 0 until all have left. `others` are
@@ -146,7 +145,7 @@ class GossipOptimizer(Optimizer):
             replicas.equalise(trainer.comm, self._parameters())
             trainer.restart()
 
-    def averaged_model(self, model: AnyModule) -> AnyModule:
+    def averaged_model[Model: nn.Module](self, model: Model) -> Model:
         """A copy of `model` with the mean of all ranks' parameters and buffers.
 
         It is a measurement: it sends floats, is not counted, and does not change the training.
@@ -194,14 +193,14 @@ class GossipOptimizer(Optimizer):
             self._trainer = Trainer(ranks, chosen)
             self.agent, self.agents = int(self._trainer.partition.agents[0]), ranks.size
 
-    def _connected(self) -> "Trainer | None":
+    def _connected(self) -> Trainer | None:
         if gossip := self._copied:
             self._copied = None
             self._connect()
             self._restore(gossip)
         return self._trainer
 
-    def _meet(self, action: str) -> "Trainer | None":
+    def _meet(self, action: str) -> Trainer | None:
         if trainer := self._connected():
             trainer.lockstep.meet(action)
         return trainer

@@ -4,7 +4,7 @@ import copy
 import hashlib
 from collections.abc import Iterator, Mapping
 from itertools import chain, starmap, zip_longest
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,6 @@ from mpiqdcsg.interfaces import Array
 if TYPE_CHECKING:
     from mpiqdcsg.transport import Comm, Partition
 
-AnyModule = TypeVar("AnyModule", bound=nn.Module)
 
 CHUNK = 2**18
 """How many values are averaged at a time, since the exact sum works in 64 bits."""
@@ -38,7 +37,7 @@ def not_finite(name: str, rank: int) -> RunError:
     )
 
 
-def check_same(comm: "Comm", what: str, mine: list[str], advice: str) -> None:
+def check_same(comm: Comm, what: str, mine: list[str], advice: str) -> None:
     """Refuse a rank whose description of something differs from rank 0's."""
     first = comm.run_on_root(lambda: mine)
 
@@ -53,7 +52,7 @@ def check_same(comm: "Comm", what: str, mine: list[str], advice: str) -> None:
     comm.run_or_raise_all(compare)
 
 
-def check_same_model(comm: "Comm", tensors: Mapping[str, Tensor]) -> None:
+def check_same_model(comm: Comm, tensors: Mapping[str, Tensor]) -> None:
     """Refuse models that differ in structure, or whose weights are not made yet or not finite."""
 
     def describe(name: str, tensor: Tensor) -> str:
@@ -71,7 +70,7 @@ def check_same_model(comm: "Comm", tensors: Mapping[str, Tensor]) -> None:
     check_same(comm, "models", mine, "Build the same model and parameter groups on every rank.")
 
 
-def firsts(comm: "Comm", tensors: Mapping[str, Tensor]) -> Iterator[Tensor]:
+def firsts(comm: Comm, tensors: Mapping[str, Tensor]) -> Iterator[Tensor]:
     """Rank 0's value of each tensor. Only those that differ between ranks travel."""
     check_same_model(comm, tensors)
     digests = comm.allgather([hashlib.sha256(_bytes(t).data).digest() for t in tensors.values()])
@@ -83,12 +82,12 @@ def firsts(comm: "Comm", tensors: Mapping[str, Tensor]) -> Iterator[Tensor]:
             yield torch.tensor(shared).view(tensor.dtype).view(tensor.shape)
 
 
-def equalise(comm: "Comm", tensors: Mapping[str, Tensor]) -> None:
+def equalise(comm: Comm, tensors: Mapping[str, Tensor]) -> None:
     for tensor, value in zip(tensors.values(), firsts(comm, tensors), strict=True):
         tensor.detach().copy_(value)
 
 
-def averaged(partition: "Partition", model: AnyModule) -> AnyModule:
+def averaged[Model: nn.Module](partition: Partition, model: Model) -> Model:
     """A copy of the model with the mean of each tensor, and rank 0's value of whole numbers."""
     mean = copy.deepcopy(model)
     tensors = tensors_of(mean)

@@ -11,15 +11,12 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from enum import IntEnum
 from functools import partial
-from typing import Any, NoReturn, TypeVar, cast
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from mpiqdcsg.errors import Error, InputError, RunError, describe
 from mpiqdcsg.transport.mpi import MPI, check_launcher, pkl5
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 GRACE_SECONDS = 1.0
 INLINE_BYTES, LARGE_BYTES = 76, 1 << 20
@@ -54,11 +51,11 @@ class Comm:
         self.shared_error: BaseException | None = None
 
     @classmethod
-    def alone(cls) -> "Comm":
+    def alone(cls) -> Comm:
         """Of this rank only."""
         return cls(MPI.COMM_SELF)
 
-    def __enter__(self) -> "Comm":
+    def __enter__(self) -> Comm:
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
@@ -72,7 +69,7 @@ class Comm:
         if self.mpi:
             self.mpi.Free()
 
-    def run_or_raise_all(self, work: Callable[[], T]) -> T:
+    def run_or_raise_all[T](self, work: Callable[[], T]) -> T:
         result, failure = _attempt(work)
         if not self.largest(failure is not None):
             return result
@@ -82,14 +79,14 @@ class Comm:
             failure if failure and str(errors[self.rank]) == str(first) else first
         )
 
-    def run_on_root(self, work: Callable[[], T]) -> T:
+    def run_on_root[T](self, work: Callable[[], T]) -> T:
         result, failure = _attempt(work) if self.rank == 0 else (None, None)
         if self.size > 1:
             told = self._broadcast(None if result is failure else (result, _portable(failure)))
             result, failure = told if self.rank and told else (result, failure)
         return self.raise_on_all(failure) if failure else cast(T, result)
 
-    def run_and_combine(self, work: Callable[[], T], combine: Callable[[list[T]], U]) -> U:
+    def run_and_combine[T, U](self, work: Callable[[], T], combine: Callable[[list[T]], U]) -> U:
         result, failure = _attempt(work)
         outcomes = self.to_root((result, _portable(failure) if self.rank else failure))
 
@@ -101,7 +98,7 @@ class Comm:
 
         return self.run_on_root(combined)
 
-    def run_collective(self, work: Callable[[], T]) -> T:
+    def run_collective[T](self, work: Callable[[], T]) -> T:
         try:
             return work()
         except InputError as error:
@@ -109,11 +106,11 @@ class Comm:
                 self.raise_on_all(error)
             raise
 
-    def allgather(self, item: T) -> list[T]:
+    def allgather[T](self, item: T) -> list[T]:
         items = self.to_root(item)
         return self._broadcast(items) if self.size > 1 else items
 
-    def to_root(self, item: T) -> list[T]:
+    def to_root[T](self, item: T) -> list[T]:
         if self.size == 1:
             return [item]
         if self.rank:

@@ -23,7 +23,7 @@ LONGEST_SLEEP = 1e-3
 ENDED = "ended"
 
 _background = ThreadPoolExecutor(1, "mpiqdcsg")
-_open: list["Lockstep"] = []
+_open: list[Lockstep] = []
 
 
 class Notice(NamedTuple):

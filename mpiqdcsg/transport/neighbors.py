@@ -9,7 +9,7 @@ from mpiqdcsg.interfaces import Array
 from mpiqdcsg.transport.comm import Comm
 from mpiqdcsg.transport.mpi import MPI
 
-Buffers = tuple[Array, Array, Array]
+type Buffers = tuple[Array, Array, Array]
 """One side of an exchange: the bytes, and the length and start of each neighbouring rank's."""
 
 

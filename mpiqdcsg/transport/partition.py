@@ -4,7 +4,7 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +12,6 @@ from mpiqdcsg.errors import InputError
 from mpiqdcsg.interfaces import CHUNK, Array, MatrixSum, Merge, Prior
 from mpiqdcsg.transport.comm import Comm
 from mpiqdcsg.transport.mpi import MPI
-
-T = TypeVar("T")
-U = TypeVar("U")
 
 NOT_FINITE = 2047
 
@@ -84,10 +81,10 @@ class Partition:
     def broadcast(self, work: Callable[[], Any], size: int, bits: int) -> Array:
         return self.comm.run_on_root(lambda: np.array(work(), float))
 
-    def allgather(self, items: Sequence[T]) -> list[T]:
+    def allgather[T](self, items: Sequence[T]) -> list[T]:
         return self.in_agent_order(self.comm.allgather(list(items)))
 
-    def to_root(self, items: Sequence[T]) -> list[T]:
+    def to_root[T](self, items: Sequence[T]) -> list[T]:
         held = self.comm.to_root(list(items))
         return self.in_agent_order(held) if held else []
 
@@ -96,7 +93,7 @@ class Partition:
             return self.comm.run_or_raise_all(lambda: self.comm.objects.recv(source=0, tag=0))
         return self.comm.run_or_raise_all(lambda: self._send_portions(portion))
 
-    def gather(self, items: Iterable[T], take: Callable[[Iterator[T]], U]) -> U:
+    def gather[T, U](self, items: Iterable[T], take: Callable[[Iterator[T]], U]) -> U:
         """Rank 0 calls `take` on every rank's items, which arrive one at a time, in rank order.
 
         Every rank gets what `take` returns, or raises its error.
@@ -122,7 +119,7 @@ class Partition:
                 self.comm.objects.ssend(item, 0, tag=0)
         return self.comm.run_on_root(take_all)
 
-    def in_agent_order(self, by_rank: list[list[T]]) -> list[T]:
+    def in_agent_order[T](self, by_rank: list[list[T]]) -> list[T]:
         flat = [item for held in by_rank for item in held]
         return [flat[position] for position in np.argsort(np.argsort(self.ranks, kind="stable"))]
 

@@ -16,7 +16,7 @@ SHORT_BITS = 512
 """Up to this much, bitarray's own calls pack a rank's frames. Beyond it they are too slow."""
 
 
-Transfer = tuple[list[Array], Callable[[], None]]
+type Transfer = tuple[list[Array], Callable[[], None]]
 """For one piece: each field's codewords, and the call that moves them to or from the frames."""
 
 

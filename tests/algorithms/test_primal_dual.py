@@ -147,9 +147,7 @@ def ridge(X, y, l2):
 
 
 def logistic(X, y, l2):
-    model = linear_model.LogisticRegression(
-        C=1 / (l2 * len(y)), solver="newton-cholesky", tol=1e-13
-    )
+    model = linear_model.LogisticRegression(alpha=l2 * len(y), solver="newton-cholesky", tol=1e-13)
     model.fit(X, y)
     return np.column_stack([model.coef_, model.intercept_]).ravel()
 

@@ -105,6 +105,6 @@ def test_heart_scale_on_a_real_backbone(shared, ranks):
     cli(*options.split(), "--data", data, "--graph", graph, ranks=ranks, timeout=600)
     X, y = load_svmlight_file(data)
     X = np.column_stack([X.toarray(), np.ones(len(y))])
-    model = LogisticRegression(C=1 / (0.1 * len(y)), fit_intercept=False, tol=1e-12).fit(X, y)
+    model = LogisticRegression(alpha=0.1 * len(y), fit_intercept=False, tol=1e-12).fit(X, y)
     errors = np.linalg.norm(np.load("run/solution.npy") - model.coef_, axis=1)
     assert np.sqrt(np.mean(errors**2)) / np.linalg.norm(model.coef_) < 0.06

@@ -88,7 +88,9 @@ def test_a_polynomial_of_degree_6_takes_few_sweeps():
 def test_raw_columns_with_almost_no_penalty_take_few_sweeps():
     X, y = datasets.load_breast_cancer(return_X_y=True)
     result = solve(data=(X, y), l2=1e-8, split="sorted")
-    model = linear_model.LogisticRegression(C=1e8 / len(y), solver="newton-cholesky", tol=1e-14)
+    model = linear_model.LogisticRegression(
+        alpha=1e-8 * len(y), solver="newton-cholesky", tol=1e-14
+    )
     model.fit((X - X.mean(axis=0)), y)
     assert distance(result.mean[:-1], model.coef_[0]) <= 2e-6
     assert result.summary["certified"] and result.summary["iterations"] < 100

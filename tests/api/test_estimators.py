@@ -24,7 +24,7 @@ def test_a_search_over_a_pipeline_finds_what_scikit_learn_finds():
     grid = {"classifier__l2": [0.01, 10]}
     best = model_selection.GridSearchCV(steps.set_output(transform="pandas"), grid, cv=3).fit(X, y)
     ours, scaled = best.best_estimator_[-1], best.best_estimator_[0].transform(X)
-    theirs = linear_model.LogisticRegression(C=100 / len(y), tol=1e-12, solver="newton-cg")
+    theirs = linear_model.LogisticRegression(alpha=len(y) / 100, tol=1e-12, solver="newton-cg")
     expected = theirs.fit(scaled, y).predict_proba(scaled)
     np.testing.assert_allclose(ours.predict_proba(scaled), expected, atol=1e-6)
     assert list(ours.feature_names_in_) == list(X)

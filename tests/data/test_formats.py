@@ -229,7 +229,7 @@ def test_real_tables(shared, name, target, ignore, options):
 @pytest.mark.parametrize("name", ["BASEHOCK.mat", "heart_scale", "mushrooms.txt"])
 def test_real_matrices(shared, name):
     if (path := shared / "data" / name).suffix == ".mat":
-        X, y = (scipy.io.loadmat(path)[key] for key in "XY")
+        X, y = (scipy.io.loadmat(path, spmatrix=False)[key] for key in "XY")
     else:
         X, y = load_svmlight_file(path)
     rows = whole(path).rows

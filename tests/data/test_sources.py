@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+from compression import zstd
 from contextlib import suppress
 from pathlib import Path
 
@@ -47,7 +48,9 @@ def test_libsvm_under_any_name(text):
     assert not loaded("data.csv").describe()["standardize"]
 
 
-@pytest.mark.parametrize(("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma)])
+@pytest.mark.parametrize(
+    ("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma), (".zst", zstd)]
+)
 def test_compressed_libsvm(suffix, module):
     Path("data" + suffix).write_bytes(module.compress(LIBSVM.encode()))
     assert_read(Path("data" + suffix))

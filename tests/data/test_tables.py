@@ -4,6 +4,7 @@ import bz2
 import gzip
 import lzma
 import zipfile
+from compression import zstd
 from pathlib import Path
 
 import numpy as np
@@ -128,7 +129,9 @@ def test_ordinary_forms(form):
     assert_clean(whole(saved(text)))
 
 
-@pytest.mark.parametrize(("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma)])
+@pytest.mark.parametrize(
+    ("suffix", "module"), [(".gz", gzip), (".bz2", bz2), (".xz", lzma), (".zst", zstd)]
+)
 def test_compressed_tables(suffix, module):
     packed = module.compress(CLEAN.encode())
     assert_clean(whole(saved(packed, "table.csv" + suffix)))

@@ -20,7 +20,7 @@ def test_the_scores_are_those_of_separate_fits_and_the_best_is_fitted_again():
     assert np.ptp(np.bincount(fold_of[Y == 1])) <= 4
 
     def fitted(rows, l2):
-        model = linear_model.LogisticRegression(C=1 / l2 / rows.sum(), solver="newton-cholesky")
+        model = linear_model.LogisticRegression(alpha=l2 * rows.sum(), solver="newton-cholesky")
         return model.set_params(tol=1e-12).fit(X[rows], Y[rows])
 
     def score(held, l2):

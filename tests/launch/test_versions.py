@@ -3,6 +3,7 @@
 import configparser
 import shutil
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,7 @@ from launching import ROOT, run
 SAMPLE = [
     "tests/api",
     "tests/data",
+    "tests/jit",
     "tests/network",
     "tests/problems",
     "tests/wire",
@@ -19,32 +21,28 @@ SAMPLE = [
 ]
 DECLARED = configparser.ConfigParser()
 DECLARED.read(ROOT / "setup.cfg")
-TOOLS = DECLARED["options.extras_require"]["test"].split()
+PINNED = (ROOT / ".python-version").read_text().strip()
+NEWEST = "python3.15"
 pytestmark = pytest.mark.full
 
 
-def passes_with(python, requirements, options=()):
+def passes_with(python, requirements=()):
     run([python, "-m", "venv", "venv"])
     shutil.copytree(ROOT, "copy", ignore=shutil.ignore_patterns(".*", "__pycache__", "runs"))
     own = Path("venv/bin").absolute()
-    install = [own / "python", "-m", "pip", "install", "--quiet", "--editable", "copy[mpich]"]
-    run([*install, *requirements], timeout=1200)
-    run([own / "python", "-m", "pytest", "-qx", *options, *SAMPLE], cwd="copy", timeout=2400)
+    install = [own / "python", "-m", "pip", "install", "--quiet", "--editable"]
+    run([*install, "copy[mpich,test]", *requirements], timeout=1200)
+    run([own / "python", "-m", "pytest", "-qx", *SAMPLE], cwd="copy", timeout=2400)
 
 
 def test_the_lowest_versions():
-    if sys.version_info[:2] != (3, 11):
+    if sysconfig.get_python_version() != PINNED:
         pytest.skip("the lowest versions have wheels only for the lowest Python")
     lowest = DECLARED["options"]["install_requires"].replace(">=", "==").split()
-    passes_with(sys.executable, lowest + TOOLS)
+    passes_with(sys.executable, lowest)
 
 
 def test_the_newest_python():
-    if not shutil.which("micromamba"):
-        pytest.skip("micromamba, which fetches it, is not installed")
-    prefix = Path("newest").absolute()
-    run(["micromamba", "create", "-qy", "-p", prefix, "-c", "conda-forge", "python"], timeout=1200)
-    # cvxpy is optional, and its solvers get wheels for a new Python late.
-    needing = (path for path in ROOT.glob("tests/*/test_*.py") if "cvxpy" in path.read_text())
-    ignored = [f"--ignore={path.relative_to(ROOT)}" for path in needing]
-    passes_with(prefix / "bin/python", {*TOOLS} - {"cvxpy"}, ignored)
+    if not shutil.which(NEWEST):
+        pytest.skip(f"{NEWEST} is not installed")
+    passes_with(NEWEST)

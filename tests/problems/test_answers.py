@@ -156,10 +156,11 @@ def test_no_intercept(standardize):
     assert relative(result.mean[:-1], expected) < 1e-6 and not result.solution[:, -1].any()
 
 
-def test_a_penalized_intercept_is_liblinears():
+def test_a_penalized_intercept_is_the_coefficient_of_a_column_of_ones():
     X, noise = rows()
     y = X[:, 0] + noise > 1
-    expected = coefficients(LogisticRegression(solver="liblinear", tol=1e-12).fit(X, y))
+    model = LogisticRegression(solver="newton-cholesky", fit_intercept=False, tol=1e-12)
+    expected = model.fit(np.c_[X, np.ones(len(y))], y).coef_[0]
     assert relative(solve(data=(X, y), intercept="penalized").mean, expected) < 2e-6
 
 
@@ -300,7 +301,7 @@ def test_undetermined_weights_stay_near_the_shortest_optimum(wide):
 def test_a_start_far_from_the_data_is_not_taken_for_an_optimum(start):
     X, noise = rows()
     y = X @ [1, 2, 3] + noise > 0
-    expected = LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12).fit(X, y)
+    expected = LogisticRegression(alpha=0, solver="newton-cholesky", tol=1e-12).fit(X, y)
     result = solve(data=(X, y), l2=0, start=start, agents=4)
     assert relative(result.mean, coefficients(expected)[0]) < 2e-6
 

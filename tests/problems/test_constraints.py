@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import cvxpy as cp
 import numpy as np
 import plain
 import pytest
@@ -13,6 +12,8 @@ from sklearn.datasets import load_diabetes
 
 import mpiqdcsg
 from mpiqdcsg import Algorithm, InputError, Objective, RunError, prox, solve
+
+cp = pytest.importorskip("cvxpy")
 
 TIGHT = {"solver": cp.CLARABEL, "tol_gap_abs": 1e-13, "tol_gap_rel": 1e-13, "tol_feas": 1e-13}
 

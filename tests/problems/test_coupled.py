@@ -2,12 +2,13 @@
 
 from pathlib import Path
 
-import cvxpy as cp
 import numpy as np
 import pytest
 from launching import cli
 
 from mpiqdcsg import Coupled, InputError, Objective, Result, RunError, solve
+
+cp = pytest.importorskip("cvxpy")
 
 
 def factory(agent, agents, seed=0, money=1.0, units=1.0, stock=1.0, square=0.0):

@@ -79,12 +79,12 @@ def test_each_agent_matches_a_plain_reading(loss, rows, width, form, standardize
 
 
 def sklearn_optimum(loss, A, y, l2):
-    C, exact = 1 / (l2 * len(A)), {"fit_intercept": False, "tol": 1e-12}
+    alpha, exact = l2 * len(A), {"fit_intercept": False, "tol": 1e-12}
     model = {
-        "squared": linear_model.Ridge(1 / C, **exact),
-        "logistic": linear_model.LogisticRegression(C=C, solver="newton-cholesky", **exact),
-        "softmax": linear_model.LogisticRegression(C=C, solver="newton-cg", **exact),
-        "squared-hinge": svm.LinearSVC(C=C, dual=False, **exact),
+        "squared": linear_model.Ridge(alpha, **exact),
+        "logistic": linear_model.LogisticRegression(alpha=alpha, solver="newton-cholesky", **exact),
+        "softmax": linear_model.LogisticRegression(alpha=alpha, solver="newton-cg", **exact),
+        "squared-hinge": svm.LinearSVC(C=1 / alpha, dual=False, **exact),
     }[loss]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")

@@ -96,7 +96,7 @@ def main(count, seed):
             parse(*arguments)
         except InputError:
             pass
-        except (Exception, SystemExit):
+        except Exception, SystemExit:
             faults.append([name, traceback.format_exc(-2)])
         signal.alarm(0)
 

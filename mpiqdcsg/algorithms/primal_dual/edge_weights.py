@@ -31,7 +31,7 @@ class Geometry:
     """What every pull is divided by. One towards a late estimate would overshoot."""
 
     @classmethod
-    def of(cls, network: Network) -> "Geometry":
+    def of(cls, network: Network) -> Geometry:
         agents, targets = len(network.names), network.targets
         if agents == 1:
             return cls(np.zeros(0), np.ones(1), 1.0, 1.0)

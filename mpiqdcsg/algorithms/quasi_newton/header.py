@@ -28,7 +28,7 @@ class Header(NamedTuple):
         return word
 
     @classmethod
-    def of(cls, word: int) -> "Header":
+    def of(cls, word: int) -> Header:
         kept, curvature, step, extra, slope = (
             word >> sum(WIDTHS[n + 1 :]) & (1 << width) - 1 for n, width in enumerate(WIDTHS)
         )

@@ -105,7 +105,7 @@ class QuasiNewton(Algorithm):
             np.copyto(self.trial, penalty.nearest_kinks(self.trial), where=vector[2][0] == 1)
             self.trial[:] = penalty.prox(self.trial, 0.0)
 
-    def continue_from(self, other: "QuasiNewton") -> None:
+    def continue_from(self, other: QuasiNewton) -> None:
         """Start at the answer to a like problem in the same variables, with its curvature."""
         if self.links.R.shape == other.links.R.shape:
             for name, rows in self.state.items():

@@ -45,12 +45,12 @@ class Cost:
     def seconds(self) -> float:
         return self.compute + self.exchange
 
-    def plus(self, other: "Cost", share: float = 1.0) -> "Cost":
+    def plus(self, other: Cost, share: float = 1.0) -> Cost:
         names = (field.name for field in fields(self))
         return Cost(*(getattr(self, name) + share * getattr(other, name) for name in names))
 
     @classmethod
-    def of_sending(cls, messages: Array, link: Link) -> "Cost":
+    def of_sending(cls, messages: Array, link: Link) -> Cost:
         return cls(0, link.seconds(messages), len(messages), wire_bytes(messages), 0)
 
 

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, TypeVar, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -18,7 +18,6 @@ from mpiqdcsg.transport import Comm, Partition
 if TYPE_CHECKING:
     from mpiqdcsg.problems.linear import Linear
 
-T = TypeVar("T")
 
 MOST_NUMBERS = 1 << 23
 """Agents × dimension. Beyond it, only a sample of an objective's agents is built."""
@@ -39,13 +38,13 @@ class LoneRank(Partition):
     def sum(self, rows: Array, bits: int | None = None) -> Array:
         return super().sum(rows) * (self.total / len(self.agents))
 
-    def to_root(self, items: Sequence[T]) -> list[T]:
+    def to_root[T](self, items: Sequence[T]) -> list[T]:
         return self.allgather(items)
 
-    def allgather(self, items: Sequence[T]) -> list[T]:
+    def allgather[T](self, items: Sequence[T]) -> list[T]:
         return [items[agent % len(items)] for agent in range(self.total)]
 
-    def in_agent_order(self, by_rank: list[list[T]]) -> list[T]:
+    def in_agent_order[T](self, by_rank: list[list[T]]) -> list[T]:
         return self.allgather(by_rank[0])
 
 

@@ -55,7 +55,7 @@ class Curve:
         there = middle + (math.log(error) - level) / slope
         return max(self.last, there if self.geometric else math.exp(min(there, 700)))
 
-    def until(self, k: float) -> "Curve":
+    def until(self, k: float) -> Curve:
         count = max(1, int(self.rounds.searchsorted(k, "right")))
         return Curve(self.rounds[:count], self.errors[:count], self.geometric)
 

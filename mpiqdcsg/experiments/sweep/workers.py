@@ -7,17 +7,13 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor, as_completed
 from concurrent.futures.process import BrokenProcessPool
-from typing import TypeVar
 
 from mpiqdcsg.errors import InputError, RunError
 from mpiqdcsg.interfaces import Comm
 from mpiqdcsg.launcher import size_variable
 
-Task = TypeVar("Task")
-Answer = TypeVar("Answer")
 
-
-def spread(
+def spread[Task, Answer](
     comm: Comm,
     work: Callable[[Task], Answer],
     tasks: Sequence[Task],
@@ -28,7 +24,7 @@ def spread(
     mine = tasks[comm.rank :: comm.size]
     # A process that a launcher's rank spawned would take itself for that rank.
     launched = comm.size > 1 or size_variable() is not None
-    processes = 1 if launched else min(jobs or _cores(), len(mine))
+    processes = 1 if launched else min(jobs or os.process_cpu_count() or 1, len(mine))
 
     def in_turn() -> list[Answer]:
         answers = []
@@ -55,7 +51,7 @@ def array_share(environment: Mapping[str, str]) -> slice:
         ids = range(first, last + 1, int(environment.get("SLURM_ARRAY_TASK_STEP", 1)))
         if len(ids) == count:
             return slice(ids.index(task), None, count)
-    except (KeyError, ValueError):
+    except KeyError, ValueError:
         pass
     raise InputError(
         "the variables SLURM_ARRAY_TASK_ID, _MIN, _MAX, _STEP and _COUNT do not describe one range "
@@ -64,12 +60,7 @@ def array_share(environment: Mapping[str, str]) -> slice:
     )
 
 
-def _cores() -> int:
-    """Those that this process may use, which under a batch system is not all of the machine's."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def _in_processes(
+def _in_processes[Task, Answer](
     work: Callable[[Task], Answer],
     tasks: Sequence[Task],
     processes: int,
@@ -88,8 +79,7 @@ def _in_processes(
                 'From Python, call sweep under `if __name__ == "__main__":`.'
             ) from None
         except BaseException:
-            for worker in multiprocessing.active_children():
-                worker.kill()
+            pool.kill_workers()
             raise
     return [future.result() for future in futures]
 

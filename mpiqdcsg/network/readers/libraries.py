@@ -59,7 +59,7 @@ def _matrix_market(origin: str, text: str) -> Any:
     content = "\n".join([*text.strip().splitlines(), ""]).encode()
     height, width, entries, *_ = mminfo(io.BytesIO(content))
     check_size(origin, max(height, width), entries - height)
-    return mmread(io.BytesIO(content))
+    return mmread(io.BytesIO(content), spmatrix=False)
 
 
 def _pajek(origin: str, text: str) -> Any:

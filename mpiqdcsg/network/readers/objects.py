@@ -12,7 +12,7 @@ from mpiqdcsg.interfaces import Array
 from mpiqdcsg.network.graph import Listing, check_size
 from mpiqdcsg.tables.files import opening
 
-Node = tuple[str, Mapping[str, Any]]
+type Node = tuple[str, Mapping[str, Any]]
 """An id, and attributes with lower-case keys."""
 
 
@@ -105,6 +105,6 @@ def _point(attributes: Mapping[str, Any]) -> tuple[float, float]:
         x = attributes.get("longitude", attributes.get("x"))
         y = attributes.get("latitude", attributes.get("y"))
         x, y = map(float, attributes.get("pos", (x, y))[:2])
-    except (TypeError, ValueError, LookupError, OverflowError):
+    except TypeError, ValueError, LookupError, OverflowError:
         return np.nan, np.nan
     return (x, y) if abs(x) + abs(y) < 1e100 else (np.nan, np.nan)

@@ -168,7 +168,7 @@ def _sheet(origin: str, found: Iterable[Row], stated: str | None) -> Sheet:
             lines.append(line)
             widths.append(width)
     padded = ([*row, *[""] * (n - len(row))] for row, n in zip(body, widths, strict=True))
-    head = [*map(Row, lines[: layout.SAMPLE], padded)]
+    head = [*map(Row, lines[: layout.SAMPLE], padded, strict=False)]
     at, start = (None, 0) if stated == "adjlist" else _headings(origin, head, body, stated)
     if start == len(body):
         raise InputError(f"{origin} is empty: it lists no links and no nodes.")

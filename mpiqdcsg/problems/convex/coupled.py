@@ -118,7 +118,7 @@ class CoupledProblem(Problem):
 
     def __init__(self, partition: Partition, names: Sequence[str], local: Sequence[Any]) -> None:
         own = [names[agent] for agent in partition.agents]
-        counts = partition.comm.run_or_raise_all(lambda: [*map(_counts, local, own)])
+        counts = partition.comm.run_or_raise_all(lambda: [*map(_counts, local, own, strict=True)])
         most = np.max(partition.allgather(counts), axis=0).tolist()
         programs = partition.comm.run_or_raise_all(
             lambda: [_compiled(model, name, most) for model, name in zip(local, own, strict=True)]
@@ -153,8 +153,9 @@ def _compiled(model: Any, name: str, counts: list[int]) -> Program:
     with _blamed(name):
         if not any(counts):
             raise InputError("Coupled needs usage or balance")
-        shared = map(_for_each_resource, ["usage", "balance"], [model.usage, model.balance], counts)
-        return Program(model.cost, model.constraints, *shared)
+        usage = _for_each_resource("usage", model.usage, counts[0])
+        balance = _for_each_resource("balance", model.balance, counts[1])
+        return Program(model.cost, model.constraints, usage, balance)
 
 
 def _for_each_resource(kind: str, given: Any, count: int) -> Any:

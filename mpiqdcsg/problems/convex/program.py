@@ -168,7 +168,7 @@ class Program:
         with warnings.catch_warnings(action="ignore"):  # of how fast cvxpy compiles it
             return self.problem.get_problem_data(cvxpy.CLARABEL, solver_opts={})
 
-    def _solve(self, a: float, q: Array, w: float, centre: Array) -> "_Solution":
+    def _solve(self, a: float, q: Array, w: float, centre: Array) -> _Solution:
         """A function of its arguments alone, so that a resumed run gives the same bits."""
         unit = 1 / (max(a * self.cost_size, w) or np.abs(q).max() or 1.0)
         c, b = unit * a * self.c, self.b.copy()
@@ -200,7 +200,7 @@ class Program:
             return finer if _is_solved(finer.found) else found
         return found
 
-    def _tried(self, solver: Any, data: tuple[Any, ...], unit: float, length: float) -> "_Solution":
+    def _tried(self, solver: Any, data: tuple[Any, ...], unit: float, length: float) -> _Solution:
         found = solver.solve()
         for changes in RETRIES:
             if found.iterations != MOST_ITERATIONS and _is_solved(found):

@@ -82,7 +82,7 @@ class Certificate:
         def judged(bound: Bound) -> Accuracy:
             error = max(
                 residual if bound.proven else estimate,
-                *map(ratio, bound.distances + margins, lengths),
+                *map(ratio, bound.distances + margins, lengths, strict=True),
             )
             # Where a proof is to be had, an estimate must not stop the run.
             return Accuracy(residual, max(error, 2 * tolerance * bound.premature), bound.proven)
@@ -128,7 +128,8 @@ class Certificate:
         slope += 2 * EPSILON * norm(self.scale) * size
         curvatures = self._curvatures(self._scores(x)) if self._local else None
         bound = self._by_penalty(slope, slope, slope, curvatures)
-        error = max(map(ratio, bound.distances + self._rounding(x), self._lengths(x, size)))
+        distances = bound.distances + self._rounding(x)
+        error = max(map(ratio, distances, self._lengths(x, size), strict=True))
         return Accuracy(error, max(error, 2 * tolerance * bound.premature), bound.proven)
 
     def distances(self, x: Array, X: Array) -> Array:

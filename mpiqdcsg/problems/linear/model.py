@@ -120,7 +120,7 @@ class Model:
             description.write_text(json.dumps(facts, indent=1) + "\n")
 
     @classmethod
-    def read(cls, folder: str | os.PathLike[str]) -> "Model":
+    def read(cls, folder: str | os.PathLike[str]) -> Model:
         """The model in a run's folder."""
         try:
             facts = json.loads(Path(folder, "model.json").read_text())

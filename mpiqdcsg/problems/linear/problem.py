@@ -51,7 +51,7 @@ class Linear(Problem):
         self._variances: tuple[Array, int] | None = None
 
     @classmethod
-    def whole(cls, partition: Partition, data: Prepared, l2: float | None, l1: float) -> "Linear":
+    def whole(cls, partition: Partition, data: Prepared, l2: float | None, l1: float) -> Linear:
         """Collective. On all the rows, which are condensed where that pays."""
         problem = cls(data, data.rows, data.found.count, l2, l1)
         problem.columns = data.units.columns(data.found, problem.risk)
@@ -64,7 +64,7 @@ class Linear(Problem):
             problem.mu = problem._usable(max(problem.risk.l2, least))
         return problem
 
-    def on_rows(self, chosen: Array, count: float, l2: float | None, l1: float) -> "Linear":
+    def on_rows(self, chosen: Array, count: float, l2: float | None, l1: float) -> Linear:
         return Linear(self.data, self.rows.reweighted(chosen), count, l2, l1)
 
     def batched(self, partition: Partition, batch: int, importance: bool, seed: int) -> Problem:

@@ -67,7 +67,7 @@ class Rows:
     def weighted(self, values: Array) -> Array:
         return values * self.weights if self.weights.size else values
 
-    def reweighted(self, factors: Array) -> "Rows":
+    def reweighted(self, factors: Array) -> Rows:
         """The same memory, with each row's weight multiplied."""
         rows = copy.copy(self)
         rows.weights = self.weighted(factors.astype(float))

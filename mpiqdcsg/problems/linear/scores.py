@@ -76,7 +76,7 @@ def _sums(
 def _histograms(rows: Rows, scores: Array, weights: Array) -> list[bytes]:
     """For each agent: its bins, and the weight of each class in each, as float32."""
     found = []
-    for part in map(slice, rows.starts[:-1], rows.starts[1:]):
+    for part in map(slice, rows.starts[:-1], rows.starts[1:], strict=True):
         bins, places = np.unique(shortened(scores[part], BIN_BITS), return_inverse=True)
         classes = (weights[part] * (rows.targets[part] == y) for y in (-1, 1))
         columns = [bins, *(np.bincount(places, counts, len(bins)) for counts in classes)]
