@@ -17,12 +17,17 @@ if TYPE_CHECKING:
     from mpiqdcsg.transport import Comm
 
 
-def connect(comm: Any = None) -> "Comm":
+def connect(comm: Any = None) -> Comm:
     """Collective. Start MPI, which an import must not: a DataLoader's workers repeat imports."""
     if "TORCHELASTIC_RUN_ID" in os.environ:
         raise InputError(
             "torchrun started this script, so each process would train alone. "
             "Start it with MPI instead: mpirun -n 4 python train.py"
+        )
+    if size_variable() and getattr(multiprocessing.current_process(), "_inheriting", False):
+        raise InputError(
+            "a worker process, such as a DataLoader's, imports the script again, and must not "
+            'start MPI. Put the training under `if __name__ == "__main__":`.'
         )
     from mpiqdcsg.transport import Comm
     from mpiqdcsg.transport.comm import end_job_on_uncaught_errors
@@ -31,7 +36,7 @@ def connect(comm: Any = None) -> "Comm":
     return ranks
 
 
-def share_cores(ranks: "Comm") -> None:
+def share_cores(ranks: Comm) -> None:
     """Collective. PyTorch would give every rank of a host a thread for each of its cores."""
     sharing = ranks.allgather(host := socket.gethostname()).count(host)
     if "OMP_NUM_THREADS" not in os.environ:

@@ -114,6 +114,14 @@ def test_a_data_loaders_workers_may_import_the_script(method):
 
 
 @needs_torch
+@pytest.mark.slow
+def test_a_script_that_workers_would_run_again_is_refused():
+    Path("train.py").write_text(WORKERS.format("forkserver").replace('== "__main__"', ""))
+    done = launching.python("train.py", ranks=2, env=ONE_THREAD, status=None)
+    assert done.returncode and "Put the training under" in done.stderr, done.stderr
+
+
+@needs_torch
 @full
 def test_a_script_may_finalize_mpi_itself():
     launching.python(script("from mpi4py import MPI\nMPI.Finalize()"), ranks=2, env=ONE_THREAD)
