@@ -45,6 +45,13 @@ def stream(key: int, agent: int, k: int) -> int:
 
 
 @kernel
+def skip(stream: int, count: int) -> int:
+    """The stream without its first `count` words. A loop that skips one at a time, and reads only
+    number 0, saves a multiplication, which vector units are slow at."""
+    return np.int64(np.uint64(stream) + np.uint64(count) * _GOLDEN)  # type: ignore[return-value]
+
+
+@kernel
 def uniform(stream: int, j: int) -> float:
     """Number j of a stream, uniform on [0, 1) in steps of 2⁻⁵²."""
     # Random bits under the exponent of 1.0: every vector unit can do that, unlike a conversion.
@@ -72,17 +79,19 @@ def fill_uniform(
 @kernel
 def fill_normal(stream: int, first: int, out: NDArray[np.float64]) -> None:
     """Standard normal numbers `first`, `first` + 1, … of a stream; `first` is even."""
+    stream = skip(stream, first)
     for pair in range(out.size // 2):
-        out[2 * pair], out[2 * pair + 1] = _box_muller(stream, first + 2 * pair)
+        out[2 * pair], out[2 * pair + 1] = _box_muller(stream)
+        stream = skip(stream, 2)
     if out.size % 2:
-        out[out.size - 1] = _box_muller(stream, first + out.size - 1)[0]
+        out[out.size - 1] = _box_muller(stream)[0]
 
 
 @inlined
-def _box_muller(stream: int, j: int) -> tuple[float, float]:
+def _box_muller(stream: int) -> tuple[float, float]:
     """The logarithm, sine and cosine are series, good to 10⁻¹³. Unlike the C library's they can be
     vectorised, and are bitwise reproducible."""
-    bits = np.float64(1.0 - uniform(stream, j)).view(np.int64)
+    bits = np.float64(1.0 - uniform(stream, 0)).view(np.int64)
     exponent = (bits - _ROOT_HALF) >> 52
     mantissa = np.int64(bits - (exponent << 52)).view(np.float64)  # in [√½, √2)
     s, series = (mantissa - 1) / (mantissa + 1), 0.0
@@ -90,7 +99,7 @@ def _box_muller(stream: int, j: int) -> tuple[float, float]:
         series = series * (s * s) + 1 / (15 - 2 * n)
     radius = math.sqrt(-2 * (np.int32(exponent) * math.log(2) + 2 * s * series))
 
-    quarter, sine = (uniform(stream, j + 1) - 0.5) * (math.pi / 2), 1.0
+    quarter, sine = (uniform(stream, 1) - 0.5) * (math.pi / 2), 1.0
     for n in range(6):
         sine = 1 - sine * (quarter * quarter) * (1 / ((12 - 2 * n) * (13 - 2 * n)))
     sine *= quarter

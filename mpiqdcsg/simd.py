@@ -5,6 +5,8 @@ is the same whatever the width of the processor's vectors.
 """
 
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -65,14 +67,16 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(get_or_insert_function(builder.module, kind, name), arguments)
 
 
-def _masked(context: Any, builder: Any, signature: Any, arguments: Any) -> tuple[Any, ...]:
-    """The address, alignment and mask of a load or a store."""
-    address = _address(context, builder, signature, arguments)
-    return (
-        address,
-        _types()[1].IntType(32)(signature.args[0].dtype.bitwidth // 8),
-        _mask(builder, arguments[2]),
-    )
+@contextmanager
+def _whole_or_part(context: Any, builder: Any, count: Any) -> Iterator[Any]:
+    """Two branches: for a plain load or store of a whole vector, and for a masked one.
+
+    Only AVX-512 does the second as fast as the first, so there it is always taken.
+    """
+    whole = builder.icmp_signed(">=", count, count.type(LANES))
+    _, _, features = context.codegen().magic_tuple()
+    with builder.if_else(whole.type(False) if "+avx512f" in features else whole) as branches:
+        yield branches
 
 
 def _window(array: Array, first: int, count: int) -> Array:
@@ -101,12 +105,20 @@ def spread(typing: Any, value: Any) -> Any:
 @intrinsic(_plain_load)
 def load(typing: Any, array: Any, first: Any, count: Any) -> Any:
     """Up to `count` numbers of a C-ordered array from position `first` on, and then zeros."""
-    types, _, lanes, vector = _types()
+    types, ir, lanes, vector = _types()
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        where = _masked(context, builder, signature, arguments)
+        address, size = _address(context, builder, signature, arguments), array.dtype.bitwidth // 8
         stored, name = _stored(context, signature), ELEMENTS[str(array.dtype)]
-        found = _call(builder, f"llvm.masked.load.v8{name}.p0", stored, *where, stored(None))
+        with _whole_or_part(context, builder, arguments[2]) as (whole, part):
+            with whole:
+                plain = builder.load(address, align=size)
+            with part:
+                where = address, ir.IntType(32)(size), _mask(builder, arguments[2]), stored(None)
+                masked = _call(builder, f"llvm.masked.load.v8{name}.p0", stored, *where)
+        found = builder.phi(stored)
+        for value in (plain, masked):
+            found.add_incoming(value, value.parent)
         return (builder.uitofp if name == "i32" else builder.fpext)(found, vector)
 
     return lanes(array, types.int64, types.int64), emit
@@ -118,10 +130,15 @@ def store(typing: Any, array: Any, first: Any, count: Any, values: Any) -> Any:
     types, ir, lanes, _ = _types()
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        where = _masked(context, builder, signature, arguments)
+        address, size = _address(context, builder, signature, arguments), array.dtype.bitwidth // 8
         rounded = builder.fptrunc(arguments[3], _stored(context, signature))
         name = f"llvm.masked.store.v8{ELEMENTS[str(array.dtype)]}.p0"
-        _call(builder, name, ir.VoidType(), rounded, *where)
+        with _whole_or_part(context, builder, arguments[2]) as (whole, part):
+            with whole:
+                builder.store(rounded, address, size)
+            with part:
+                where = address, ir.IntType(32)(size), _mask(builder, arguments[2])
+                _call(builder, name, ir.VoidType(), rounded, *where)
         return context.get_dummy_value()
 
     return types.none(array, types.int64, types.int64, lanes), emit

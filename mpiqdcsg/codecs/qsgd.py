@@ -75,14 +75,15 @@ def _quantize(
     sign = 1 << (bits - 1)
     levels = sign - 1.0
     for i in range(len(X)):
-        stream = rng.stream(key, streams[i], k)
+        stream = rng.skip(rng.stream(key, streams[i], k), first)
         for bucket in range(norms.shape[1]):
             at = bucket * BUCKET
             x, out = X[i, at : at + BUCKET], codes[i, at:]
             norm = np.uint32(norms[i, bucket]).view(np.float32)
             per_unit = levels / norm if norm > 0 else 0.0
             for j in range(len(x)):
-                level = abs(x[j]) * per_unit + rng.uniform(stream, first + at + j)
+                level = abs(x[j]) * per_unit + rng.uniform(stream, 0)
+                stream = rng.skip(stream, 1)
                 out[j] = np.uint32(level if level < levels else levels) | (sign if x[j] < 0 else 0)
 
 

@@ -60,12 +60,13 @@ def _quantize(
     bins = float((1 << bits) - 1)
     per_unit = bins / (high - low)
     for i in range(len(X)):
-        stream, x, out = rng.stream(key, streams[i], k), X[i], codes[i]
+        stream, x, out = rng.skip(rng.stream(key, streams[i], k), first), X[i], codes[i]
         clipped = 0
         for j in range(len(x)):
             clipped += (x[j] < low) | (x[j] > high)
             # Adding a uniform number and rounding down goes up with probability p: equation (2).
-            position = (x[j] - low) * per_unit + rng.uniform(stream, first + j)
+            position = (x[j] - low) * per_unit + rng.uniform(stream, 0)
+            stream = rng.skip(stream, 1)
             position = position if position > 0.0 else 0.0  # and so for a NaN
             out[j] = np.uint32(position if position < bins else bins)
         if clipped:

@@ -84,15 +84,17 @@ def _follow(
         code, slot = codes[i], slots[i]
         known, s, last = estimate[slot, first:], scale[slot, first:], run[slot, first:]
         for j in range(len(code)):
-            sign, t = (-1 if code[j] >= n else 1), np.int32(code[j] & (n - 1))
-            known[j] += sign * (t + 0.5) * unit * s[j]
-            agreed = sign * last[j]
-            behind, steady = (t == n - 1) & (agreed >= 0), abs(last[j]) > 1
+            negative, t = np.uint32(code[j] & n) != 0, np.int32(code[j] & (n - 1))
+            step = (t + 0.5) * unit * s[j]
+            known[j] += -step if negative else step
+            agreed = np.int32(-last[j] if negative else last[j])
+            behind, steady = (t == np.int32(n - 1)) & (agreed >= 0), abs(last[j]) > 1
             searching = behind & ((agreed == 0) | (agreed == 3))
             grow = SEARCHING if searching else 1.42 if steady else 1.14
             shrink = max(0.68 if steady else 0.86, math.sqrt(2.0 * t * unit) if n > 1 else 0.0)
             s[j] *= grow if behind else shrink
-            last[j] = sign * (3 if searching else 2 if agreed > 0 else 1)
+            length = np.int32(3 if searching else 2 if agreed > 0 else 1)
+            last[j] = -length if negative else length
     # A quiet coordinate must be ready to move, because the others will soon push it.
     width = codes.shape[1]
     for i in range(0, len(slots), 2):  # two sums at once, since each addition waits for the last
@@ -108,4 +110,4 @@ def _follow(
 @kernel
 def _raise(scale: Array, floor: float) -> None:
     for j in range(len(scale)):
-        scale[j] = max(scale[j], floor)
+        scale[j] = np.maximum(scale[j], floor)  # `max` compiles to masked stores, which are slow

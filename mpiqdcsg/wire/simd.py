@@ -37,6 +37,12 @@ class _Group:
 
     def pack(self, codes: Any, frame: Any) -> None:
         build = self.builder
+        if self.bits == 1:  # processors have an instruction that gathers a bit from each lane
+            lanes = self.load(codes, 32, 8)
+            backwards = build.shuffle_vector(lanes, lanes, self.vector(32, [*range(8)][::-1]))
+            digits = build.trunc(backwards, self.type(1, 8))
+            self.store(build.bitcast(digits, self.ir.IntType(8)), frame)
+            return
         lanes = build.zext(build.and_(self.load(codes, 32, 8), self.mask), self.type(self.lane, 8))
         parts = build.bitcast(build.shl(lanes, self.shifts), self.type(8, self.lane))
         sources = [[at for at in self.home if self.home[at] == byte] for byte in range(self.span)]

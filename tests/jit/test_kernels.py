@@ -189,3 +189,15 @@ def test_without_the_compiler_a_debugger_enters_kernels_and_results_agree():
     assert stepped and not entered
     for run, ours, theirs in zip(runs, compiled, interpreted, strict=True):
         assert theirs == pytest.approx(ours, rel=1e-5), run
+
+
+@pytest.mark.slow
+def test_the_processors_vector_instructions_change_no_bit():
+    common = {"agents": 3, "dim": 43, "iterations": 9}
+    runs = json.dumps([common | {"algorithm": name} for name in ("qdcsg", "primal-dual")])
+    script = (
+        "import json, sys, mpiqdcsg\n"
+        "print([mpiqdcsg.solve(**run).solution.tolist() for run in json.loads(sys.argv[1])])"
+    )
+    generic = {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": ""}
+    assert python("-c", script, runs, env=generic).stdout == python("-c", script, runs).stdout
