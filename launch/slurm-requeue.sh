@@ -21,7 +21,10 @@ out=${out/#\~/$HOME}
 # MPICH speaks PMI-2. For any other MPI the site's default holds, unless SLURM_MPI_TYPE is set.
 [[ $(mpirun --version 2>&1) == HYDRA* ]] && export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
 if [[ -e $out/settings.json ]]; then set -- "$@" --resume; fi
-srun --kill-on-bad-exit python -m mpiqdcsg "$@" --out "$out"
+# The warning would kill a Python that is still starting. GNU env can hold it back, from 8.31 on.
+python=(env --block-signal=USR1 python)
+env --block-signal=USR1 true 2>/dev/null || python=(python)
+srun --kill-on-bad-exit "${python[@]}" -m mpiqdcsg "$@" --out "$out"
 
 if grep -Eq '"stop_reason": "(signal|time_limit)"' "$out/summary.json"; then
     scontrol requeue "$SLURM_JOB_ID"

@@ -10,4 +10,7 @@ set -euo pipefail
 
 # MPICH speaks PMI-2. For any other MPI the site's default holds, unless SLURM_MPI_TYPE is set.
 [[ $(mpirun --version 2>&1) == HYDRA* ]] && export SLURM_MPI_TYPE=${SLURM_MPI_TYPE:-pmi2}
-exec srun --kill-on-bad-exit python -m mpiqdcsg "$@"
+# The warning would kill a Python that is still starting. GNU env can hold it back, from 8.31 on.
+python=(env --block-signal=USR1 python)
+env --block-signal=USR1 true 2>/dev/null || python=(python)
+exec srun --kill-on-bad-exit "${python[@]}" -m mpiqdcsg "$@"

@@ -103,6 +103,15 @@ def test_one_job(slurm):
 
 
 @pytest.mark.slow
+def test_a_warning_while_python_starts_pauses_the_run(slurm):
+    Path("sitecustomize.py").write_text("import signal; signal.raise_signal(signal.SIGUSR1)")
+    script = ROOT / "launch/slurm.sh"
+    job = slurm.submit("--ntasks=3", script, "--out", "run", PYTHONPATH=str(Path.cwd()))
+    assert slurm.ending(job) == ["COMPLETED"], log()
+    assert summary("run")["stop_reason"] == "signal"
+
+
+@pytest.mark.slow
 def test_srun_without_mpi_is_refused(slurm):
     job = slurm.submit("--ntasks=3", ROOT / "launch/slurm.sh", SLURM_MPI_TYPE="none")
     assert slurm.ending(job) == ["FAILED"], log()
