@@ -24,7 +24,8 @@ class _Group:
 
         self.ir, self.builder, self.bits = ir, builder, bits
         self.lane = 32 if all(c * bits % 8 + bits <= 32 for c in range(8)) else 64
-        self.span = 1 << (bits - 1).bit_length()
+        # Part of a shorter vector would be cleared by AMD's EXTRQ, which is very slow beside AVX.
+        self.span = bits if bits.bit_count() == 1 else 16 if bits < 16 else 32
         self.shifts = self.vector(self.lane, [self.lane - bits - c * bits % 8 for c in range(8)])
         self.mask = self.vector(32, [(1 << bits) - 1] * 8)
         size = self.lane // 8
