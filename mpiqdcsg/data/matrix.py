@@ -112,8 +112,9 @@ def side_by_side(columns: Sequence[Array], order: Array | None = None) -> Array:
     matrix = np.empty((len(columns[0]), len(columns)))
     if order is not None:
         (places := np.empty_like(order))[order] = np.arange(len(order))
-    for first in range(0, len(matrix), 2048):
-        rows = slice(first, first + 2048)
+    step = 1000  # at a power of 2, the columns would compete for the same lines of the cache
+    for first in range(0, len(matrix), step):
+        rows = slice(first, first + step)
         block = np.array([column[rows] for column in columns]).T
         matrix[rows if order is None else places[rows]] = block
     return matrix

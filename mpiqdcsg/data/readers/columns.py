@@ -89,7 +89,8 @@ def by_duckdb(file: Csv, line: int, head: list[list[str]], request: Request) -> 
     try:
         with database.connect() as connection:
             values = [database.literal(path), separator, line - 1, request.mark, nulls]
-            found = [*map(arrays.column, connection.execute(sql, values).fetchnumpy().values())]
+            fetched = connection.sql(sql, params=values).fetchnumpy()
+            found = [*map(arrays.column, fetched.values())]
     except duckdb.Error:
         return None
     # It keeps quotes that follow two spaces, and takes UTF-16 for text with NULs in it.

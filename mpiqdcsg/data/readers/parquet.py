@@ -23,7 +23,8 @@ def read(path: Path, reading: Reading) -> Table:
         names, kinds = distinct_names(found.columns), [kind.id for kind in found.types]
         limits.check_columns(str(path), len(names))
         kept = reading.kept(str(path), names)
-        pandas = json.loads((connection.execute(_PANDAS, file).fetchone() or ["{}"])[0])
+        metadata = connection.sql(_PANDAS, params=file).fetchall()
+        pandas = json.loads(metadata[0][0]) if metadata else {}
         coded = [c["name"] for c in pandas.get("columns", ()) if c["pandas_type"] == "categorical"]
         index = [] if reading.legacy else pandas.get("index_columns", ())
         for name, at in list(kept.items()):
@@ -33,7 +34,7 @@ def read(path: Path, reading: Reading) -> Table:
             elif found.columns[at] in coded:
                 table.categorical.add(name)
         terms = [_term(path, name, at, kinds[at]) for name, at in kept.items()]
-        arrays = connection.execute(f"SELECT {', '.join(terms) or 0} FROM {_FILE}", file)
+        arrays = connection.sql(f"SELECT {', '.join(terms) or 0} FROM {_FILE}", params=file)
         table.columns = dict(zip(kept, map(column, arrays.fetchnumpy().values()), strict=False))
     return table
 
