@@ -13,6 +13,7 @@ import signal
 import sys
 import traceback
 import warnings
+from compression import zstd
 from pathlib import Path
 
 import networkx as nx
@@ -45,6 +46,7 @@ def write_samples():
     frame.to_excel("data.xlsx", index=False)
     frame.to_parquet("data.parquet", compression=None)
     Path("data.csv.gz").write_bytes(gzip.compress(Path("data.csv").read_bytes()))
+    Path("data.csv.zst").write_bytes(zstd.compress(Path("data.csv").read_bytes()))
     Path("data.svm").write_text(
         "".join(f"{c} 1:{a} 3:{b}\n" for (a, b), c in zip(X, y, strict=True))
     )
